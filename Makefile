@@ -1,0 +1,28 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: test test-slow lint format demo
+
+test: lint
+	$(BIN)/pytest --durations=10
+
+test-slow: .venv/installed
+	$(BIN)/pytest -m slow --durations=0 --durations-min=30
+
+lint: .venv/installed
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+format: .venv/installed
+	$(BIN)/ruff format
+	$(BIN)/ruff check --fix
+
+demo: .venv/installed
+	PATH="$(CURDIR)/$(BIN):$$PATH" anykube test -k 1.22,1.34 --workers 2 -- examples/node-agent/e2e.sh
+
+.venv/installed: pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	touch $@

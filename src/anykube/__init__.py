@@ -1,0 +1,1 @@
+"""Test a Kubernetes component on any Kubernetes version, on real multi-node clusters."""

@@ -1,0 +1,1 @@
+"""Running clusters. Nothing is imported here, so that the supervisor stays light."""

@@ -1,0 +1,1 @@
+"""The pure planner: a spec and a version in, files and command lines out."""

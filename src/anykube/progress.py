@@ -1,0 +1,28 @@
+"""How long operations tell what they are doing, without knowing who listens."""
+
+import logging
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+_log = logging.getLogger("anykube")
+
+
+class Progress:
+    """Reports to the `anykube` logger. The command line overrides it to draw. Any thread may call it."""
+
+    @contextmanager
+    def step(self, title: str) -> Iterator[None]:
+        _log.info("%s", title)
+        yield
+
+    @contextmanager
+    def download(self, title: str, size: int | None) -> Iterator[Callable[[int], None]]:
+        """Yields a function that takes the number of bytes received so far."""
+        _log.info("Downloading %s", title)
+        yield lambda _received: None
+
+    def note(self, message: str) -> None:
+        _log.info("%s", message)
+
+    def warn(self, message: str) -> None:
+        _log.warning("%s", message)

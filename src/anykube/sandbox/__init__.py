@@ -1,0 +1,1 @@
+"""Machines on a private network, made of namespaces, cgroups and runc. Knows no Kubernetes."""

@@ -1,0 +1,61 @@
+"""The ANYKUBE_* environment variables that more than one part reads."""
+
+import math
+import os
+import platform
+from pathlib import Path
+
+from anykube.errors import InputError
+
+_ARCHITECTURES = {"x86_64": "amd64", "amd64": "amd64", "aarch64": "arm64", "arm64": "arm64"}
+
+
+def cache_dir() -> Path:
+    import platformdirs
+
+    return _folder("ANYKUBE_CACHE") or platformdirs.user_cache_path("anykube")
+
+
+def state_dir() -> Path:
+    import platformdirs
+
+    return _folder("ANYKUBE_STATE") or platformdirs.user_state_path("anykube")
+
+
+def default_cluster() -> str:
+    return os.environ.get("ANYKUBE_CLUSTER") or "anykube"
+
+
+def egress() -> bool:
+    return choice("ANYKUBE_EGRESS", "on", "off") == "on"
+
+
+def timeout_factor() -> float:
+    text = os.environ.get("ANYKUBE_TIMEOUT_FACTOR") or "1"
+    try:
+        factor = float(text)
+    except ValueError:
+        factor = math.nan
+    if not 0 < factor <= 1000:
+        raise InputError(f"ANYKUBE_TIMEOUT_FACTOR is {text!r}", remedy="Use a number above 0 and up to 1000.")
+    return factor
+
+
+def architecture() -> str:
+    """This machine's processor, as Go and OCI name it."""
+    machine = platform.machine().lower()
+    if machine not in _ARCHITECTURES:
+        raise InputError(f"anykube runs clusters on amd64 and arm64, and this machine is {machine}")
+    return _ARCHITECTURES[machine]
+
+
+def choice(variable: str, default: str, *others: str) -> str:
+    value = os.environ.get(variable) or default
+    if value not in (default, *others):
+        raise InputError(f"{variable} is {value!r}", remedy=f"Use one of: {', '.join((default, *others))}.")
+    return value
+
+
+def _folder(variable: str) -> Path | None:
+    value = os.environ.get(variable)
+    return Path(value).expanduser().resolve() if value else None
