@@ -1,0 +1,78 @@
+"""Fetches packages: tries the sources in order, checks that what came runs here, and lands it in the cache."""
+
+import asyncio
+from pathlib import Path
+
+from anykube import settings
+from anykube.binaries import cache, rpath, tasks
+from anykube.binaries.packages import PROGRAMS, Package, UnavailableError
+from anykube.binaries.pins import Pin
+from anykube.binaries.sources import open_sources
+from anykube.binaries.sources.base import Source
+from anykube.errors import DownloadError
+from anykube.progress import Progress
+
+_APPLETS = {"sh", "sleep", "cat", "wget", "nslookup", "httpd", "mount", "tar", "ls", "cp", "mkdir", "rm"}
+_CHECK_TIMEOUT = 60
+
+
+def fetch(pins: list[Pin], progress: Progress) -> list[Package]:
+    async def fetch_all() -> list[Package]:
+        async with open_sources(progress) as sources:
+            return await tasks.together(_fetch_once(pin, sources, progress) for pin in pins)
+
+    return tasks.run(fetch_all())
+
+
+async def _fetch_once(pin: Pin, sources: list[Source], progress: Progress) -> Package:
+    title = f"Kubernetes {pin.version}" if pin.name == "kubernetes" else pin.name
+    lock = cache.folder("locks", pin.version if pin.name == "kubernetes" else pin.name)
+    async with tasks.locked(lock, on_wait=lambda: progress.note(f"Waiting for another run to fetch {title}")):
+        if package := cache.take(pin):
+            return package
+        reasons: list[str] = []
+        for source in sources:
+            if pin.name not in source.packages:
+                continue
+            try:
+                package = await _fetch_from(source, pin)
+            except UnavailableError as error:
+                reasons.append(f"{source.name}: {error}")
+                continue
+            if reasons:
+                progress.note(f"{title} came from {source.name}, after passing over {'; '.join(reasons)}")
+            return package
+    raise DownloadError(
+        "\n  ".join([f"No source could supply {title}", *(reasons or ["none of those allowed carries it"])]),
+        remedy="Check the network and any proxy or mirror, or allow more sources in ANYKUBE_SOURCES.",
+    )
+
+
+async def _fetch_from(source: Source, pin: Pin) -> Package:
+    with cache.scratch() as scratch:
+        draft = scratch / "package"
+        draft.mkdir()
+        version = await source.fetch(pin, draft, scratch)
+        for path in [draft, *draft.rglob("*")]:
+            if path.exists():
+                path.chmod(0o755)
+        if missing := [name for name in PROGRAMS[pin.name] if not (draft / "bin" / name).is_file()]:
+            raise UnavailableError(f"its package lacks {', '.join(missing)}")
+        if rpath.is_needed(pin.name, source.name):
+            rpath.link(draft, home=draft)
+        for name, arguments in PROGRAMS[pin.name].items():
+            await _check_runs(draft / "bin" / name, arguments)
+        return cache.land(pin.name, version, source.name, draft)
+
+
+async def _check_runs(program: Path, arguments: str) -> None:
+    try:
+        async with asyncio.timeout(_CHECK_TIMEOUT * settings.timeout_factor()):
+            status, output = await tasks.command(program, *arguments.split(), env={})
+    except OSError as error:
+        status, output = 1, error.strerror or "it did not end"
+    if status != 0:
+        reason = output.replace(f"{program.parent}/", "").partition("\n")[0] or f"status {status}"
+        raise UnavailableError(f"its {program.name} does not run on this machine: {reason}")
+    if program.name == "busybox" and (missing := _APPLETS - set(output.split())):
+        raise UnavailableError(f"its busybox lacks {', '.join(sorted(missing))}")

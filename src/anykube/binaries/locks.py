@@ -1,0 +1,37 @@
+"""Locks between runs that share a cache. The kernel drops them when their holder dies, so none goes stale."""
+
+import fcntl
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+
+@contextmanager
+def opened(folder: Path) -> Iterator[int]:
+    """A descriptor to lock `folder` by. Closing it unlocks."""
+    descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
+    try:
+        yield descriptor
+    finally:
+        os.close(descriptor)
+
+
+def try_lock(descriptor: int, *, shared: bool = False) -> bool:
+    try:
+        fcntl.flock(descriptor, (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True
+
+
+_leases: dict[tuple[int, int], int] = {}
+
+
+def lease(folder: Path) -> None:
+    """Holds a shared lock on `folder` for as long as this process lives."""
+    with opened(folder) as descriptor:
+        fcntl.flock(descriptor, fcntl.LOCK_SH)
+        status = os.fstat(descriptor)
+        if (status.st_dev, status.st_ino) not in _leases:
+            _leases[status.st_dev, status.st_ino] = os.dup(descriptor)

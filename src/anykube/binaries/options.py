@@ -1,0 +1,44 @@
+"""The environment variables that say where programs come from."""
+
+import os
+from urllib.parse import urlsplit
+
+from anykube.errors import InputError
+
+SOURCES = ("upstream", "conda-forge", "apt")
+
+
+def source_names() -> tuple[str, ...]:
+    text = os.environ.get("ANYKUBE_SOURCES") or ",".join(SOURCES)
+    names = tuple(dict.fromkeys(name.strip() for name in text.split(",")))
+    if not set(names) <= set(SOURCES):
+        raise InputError(
+            f"ANYKUBE_SOURCES is {text!r}", remedy=f"List some of these, with commas: {', '.join(SOURCES)}."
+        )
+    return names
+
+
+def kubernetes_url() -> str:
+    return _mirror("ANYKUBE_MIRROR_KUBERNETES") or "https://dl.k8s.io"
+
+
+def github_url() -> str:
+    return _mirror("ANYKUBE_MIRROR_GITHUB") or "https://github.com"
+
+
+def conda_channel() -> str:
+    return _mirror("ANYKUBE_MIRROR_CONDA_FORGE") or "conda-forge"
+
+
+def _mirror(variable: str) -> str | None:
+    url = os.environ.get(variable)
+    if not url:
+        return None
+    try:
+        parts = urlsplit(url)
+        valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+    except ValueError:
+        valid = False
+    if not valid:
+        raise InputError(f"{variable} is not a web address", remedy="Write it like https://mirror.example/path.")
+    return url.rstrip("/")

@@ -1,0 +1,122 @@
+"""Each project's own releases, at dl.k8s.io and on GitHub, or at mirrors of those."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from anykube import settings
+from anykube.binaries import options, tasks
+from anykube.binaries.archives import Layout, unpack
+from anykube.binaries.packages import IPTABLES, PROGRAMS, UnavailableError, UnreachableError
+from anykube.binaries.pins import Pin
+from anykube.binaries.sources.base import Source
+from anykube.binaries.web import NotFoundError, Web, find_checksum, redact
+from anykube.errors import InputError
+from anykube.versions import OLDEST_MINOR, Version
+
+
+@dataclass(frozen=True)
+class _Release:
+    """A file of a GitHub release and the file that holds its checksum. Without a layout, it is the program itself."""
+
+    repository: str
+    file: str
+    checksums: str
+    layout: Layout | None = None
+
+
+_RELEASES = {
+    "etcd": _Release("etcd-io/etcd", "etcd-v{version}-linux-{arch}.tar.gz", "SHA256SUMS", {"*/etcd": "bin"}),
+    "containerd": _Release(
+        "containerd/containerd",
+        "containerd-static-{version}-linux-{arch}.tar.gz",
+        "{file}.sha256sum",
+        {f"bin/{program}": "bin" for program in PROGRAMS["containerd"]},
+    ),
+    "runc": _Release("opencontainers/runc", "runc.{arch}", "runc.sha256sum"),
+    "cni": _Release(
+        "containernetworking/plugins", "cni-plugins-linux-{arch}-v{version}.tgz", "{file}.sha256", {"[a-z]*": "bin"}
+    ),
+    "coredns": _Release("coredns/coredns", "coredns_{version}_linux_{arch}.tgz", "{file}.sha256", {"coredns": "bin"}),
+    # netfilter publishes source only. k3s builds it statically.
+    "iptables": _Release(
+        "k3s-io/k3s-root",
+        "k3s-root-{arch}.tar",
+        "sha256sum-{arch}.txt",
+        {"bin/aux/xtables-nft-multi": "bin", "bin/conntrack": "bin"},
+    ),
+}
+
+
+class Upstream(Source):
+    name = "upstream"
+    packages = ("kubernetes", *_RELEASES)
+
+    def __init__(self, web: Web) -> None:
+        self._web = web
+
+    async def versions(self) -> list[Version]:
+        """The newest patch of each minor. Upstream has the others too, but no list of them."""
+        stable = await self.newest(None)
+        if not stable:
+            return []
+        older = await tasks.together(self.newest(minor) for minor in range(OLDEST_MINOR, stable.minor))
+        return [*filter(None, older), stable]
+
+    async def newest(self, minor: int | None) -> Version | None:
+        url = f"{options.kubernetes_url()}/release/{'stable' if minor is None else f'stable-1.{minor}'}.txt"
+        try:
+            version = Version.parse((await self._web.text(url)).strip())
+        except NotFoundError as error:
+            if minor is None:  # That marker always exists, so something else is answering.
+                raise UnreachableError(error.message) from None
+            return None
+        except (InputError, UnavailableError) as error:
+            reason = error.message if isinstance(error, UnavailableError) else f"{redact(url)} holds no version"
+            raise UnreachableError(reason) from None
+        return version if minor in (None, version.minor) else None
+
+    async def has(self, version: Version) -> bool:
+        try:
+            await self._checksum(f"{_kubernetes_folder(str(version))}/kubelet.sha256", "kubelet")
+        except NotFoundError:
+            return False
+        except UnavailableError as error:
+            raise UnreachableError(error.message) from None
+        return True
+
+    async def fetch(self, pin: Pin, root: Path, scratch: Path) -> str:
+        (root / "bin").mkdir()
+        if pin.name == "kubernetes":
+            await tasks.together(self._fetch_kubernetes(name, pin.version, root) for name in PROGRAMS[pin.name])
+        else:
+            await self._fetch_release(pin, root, scratch)
+        if pin.name == "iptables":
+            for name in IPTABLES:
+                (root / "bin" / name).symlink_to("xtables-nft-multi")
+        return pin.version
+
+    async def _fetch_kubernetes(self, program: str, version: str, root: Path) -> None:
+        url = f"{_kubernetes_folder(version)}/{program}"
+        sha256 = await self._checksum(f"{url}.sha256", program)
+        await self._web.download(url, root / "bin" / program, sha256=sha256, title=f"{program} {version} from upstream")
+
+    async def _fetch_release(self, pin: Pin, root: Path, scratch: Path) -> None:
+        release, arch = _RELEASES[pin.name], settings.architecture()
+        folder = f"{options.github_url()}/{release.repository}/releases/download/v{pin.version}"
+        file = release.file.format(version=pin.version, arch=arch)
+        sha256 = await self._checksum(f"{folder}/{release.checksums.format(file=file, arch=arch)}", file)
+        target = scratch / file if release.layout else root / "bin" / pin.name
+        title = f"{pin.name} {pin.version} from upstream"
+        await self._web.download(f"{folder}/{file}", target, sha256=sha256, title=title)
+        if release.layout:
+            await unpack(target, release.layout, root)
+
+    async def _checksum(self, url: str, filename: str) -> str:
+        sha256 = find_checksum(await self._web.text(url), filename)
+        if not sha256:
+            raise UnavailableError(f"{redact(url)} holds no checksum for {filename}")
+        return sha256
+
+
+def _kubernetes_folder(version: str) -> str:
+    return f"{options.kubernetes_url()}/release/{version}/bin/linux/{settings.architecture()}"

@@ -1,0 +1,36 @@
+"""Everything that a cluster of one version needs, from the cache where possible."""
+
+import shutil
+from collections.abc import Iterable
+
+from anykube.binaries import cache
+from anykube.binaries.packages import PROGRAMS, Package
+from anykube.binaries.pins import pins_for
+from anykube.binaries.selectors import require_supported
+from anykube.errors import InputError
+from anykube.progress import Progress
+from anykube.versions import Version
+
+_ALWAYS = ("kubernetes", "etcd", "containerd", "runc", "cni", "coredns", "busybox")
+_SEEN_BY_NODES = "/usr/sbin:/usr/bin:/sbin:/bin"
+
+
+def provide(version: Version, progress: Progress, *, extras: Iterable[str] = ()) -> dict[str, Package]:
+    """The packages for a cluster, by name. Whatever the cache lacks is fetched in parallel."""
+    lacking = [] if shutil.which("iptables", path=_SEEN_BY_NODES) else ["iptables"]
+    return provide_only([*_ALWAYS, *lacking, *extras], version, progress)
+
+
+def provide_only(names: Iterable[str], version: Version, progress: Progress) -> dict[str, Package]:
+    require_supported(version.minor)
+    pins = pins_for(version)
+    wanted = list(dict.fromkeys(names))
+    if unknown := [name for name in wanted if name not in PROGRAMS]:
+        raise InputError(f"There is no package {unknown[0]!r}", remedy=f"Use one of: {', '.join(PROGRAMS)}.")
+    with cache.explaining_failures():
+        found = {name: package for name in wanted if (package := cache.take(pins[name]))}
+        if missing := [pins[name] for name in wanted if name not in found]:
+            from anykube.binaries import fetching
+
+            found |= {package.name: package for package in fetching.fetch(missing, progress)}
+    return {name: found[name] for name in wanted}

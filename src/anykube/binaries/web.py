@@ -1,0 +1,113 @@
+"""HTTP with retries, size limits and checksums."""
+
+import asyncio
+import hashlib
+import io
+import re
+from collections.abc import Awaitable, Callable
+from pathlib import Path, PurePosixPath
+from typing import BinaryIO
+
+import httpx
+
+from anykube import settings
+from anykube.binaries.packages import UnavailableError, UnreachableError
+from anykube.errors import DownloadError, InputError
+from anykube.progress import Progress
+
+MAX_DOWNLOAD = 1 << 30
+MAX_TEXT = 1 << 20
+_PAUSES = (0.25, 1.0)
+_ABSENT = (403, 404, 410)  # Storage buckets answer 403 for a file that they lack.
+_PASSING = (408, 429, 500, 502, 503, 504)
+_CHECKSUM_LINE = re.compile(r"([0-9a-fA-F]{64})(?:\s+\*?(\S+))?")
+
+
+class NotFoundError(UnavailableError):
+    """The server answered, and does not have the file."""
+
+
+def new_client() -> httpx.AsyncClient:
+    factor = settings.timeout_factor()
+    try:
+        return httpx.AsyncClient(
+            follow_redirects=True,
+            timeout=httpx.Timeout(30 * factor, connect=10 * factor, pool=None),
+            headers={"User-Agent": "anykube", "Accept-Encoding": "identity"},
+        )
+    except (OSError, ValueError, ImportError, httpx.InvalidURL) as error:
+        raise InputError(
+            f"Downloads cannot be set up: {error}", remedy="Check SSL_CERT_FILE, HTTPS_PROXY, HTTP_PROXY and ALL_PROXY."
+        ) from None
+
+
+class Web:
+    def __init__(self, client: httpx.AsyncClient, progress: Progress) -> None:
+        self._client = client
+        self._progress = progress
+
+    async def text(self, url: str) -> str:
+        body = io.BytesIO()
+        await self._get(url, lambda response: _save(response, body, MAX_TEXT, lambda _received: None))
+        return body.getvalue().decode(errors="replace")
+
+    async def download(self, url: str, target: Path, *, sha256: str, title: str) -> None:
+        async def receive(response: httpx.Response) -> None:
+            size = int(response.headers.get("Content-Length", 0)) or None
+            with self._progress.download(title, size) as report, target.open("wb") as file:
+                found = await _save(response, file, MAX_DOWNLOAD, report)
+            if found != sha256:
+                raise wrong_checksum(f"{redact(url)} has SHA-256 {found}, and should have {sha256}")
+
+        await self._get(url, receive)
+
+    async def _get(self, url: str, receive: Callable[[httpx.Response], Awaitable[object]]) -> None:
+        pauses = list(_PAUSES)
+        while True:
+            try:
+                async with self._client.stream("GET", url) as response:
+                    if response.status_code == 200:
+                        await receive(response)
+                        return
+                if response.status_code in _ABSENT:
+                    raise NotFoundError(f"{redact(url)}: HTTP {response.status_code}")
+                reason, may_pass = f"HTTP {response.status_code}", response.status_code in _PASSING
+            except httpx.RequestError as error:
+                # A connection that timed out was already tried many times, by the kernel.
+                reason, may_pass = str(error) or type(error).__name__, not isinstance(error, httpx.ConnectTimeout)
+            if not (may_pass and pauses):
+                raise UnreachableError(f"{redact(url)}: {reason}")
+            await asyncio.sleep(pauses.pop(0))
+
+
+def find_checksum(text: str, filename: str) -> str | None:
+    """The SHA-256 of `filename` in a bare hash, or in `sha256sum` lines, which a signature may surround."""
+    for line in text.splitlines():
+        match = _CHECKSUM_LINE.fullmatch(line.strip())
+        if match and (PurePosixPath(match[2]).name == filename if match[2] else match[1] == text.strip()):
+            return match[1].lower()
+    return None
+
+
+def wrong_checksum(detail: str) -> DownloadError:
+    return DownloadError(
+        f"A download does not match its checksum, and was thrown away: {detail}",
+        remedy="Try again. If it happens again, a mirror or a proxy is changing the file.",
+    )
+
+
+def redact(text: str) -> str:
+    """Without the passwords that a mirror's address may hold."""
+    return re.sub(r"(?<=://)[^/\s]*@", "", text)
+
+
+async def _save(response: httpx.Response, file: BinaryIO, limit: int, report: Callable[[int], None]) -> str:
+    digest, received = hashlib.sha256(), 0
+    async for chunk in response.aiter_bytes():
+        received += len(chunk)
+        if received > limit:
+            raise UnavailableError(f"{redact(str(response.url))} is larger than {limit >> 20} MiB")
+        digest.update(chunk)
+        file.write(chunk)
+        report(received)
+    return digest.hexdigest()
