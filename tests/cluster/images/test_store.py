@@ -1,0 +1,42 @@
+from concurrent.futures import ProcessPoolExecutor
+
+import pytest
+
+from anykube.cluster.images.layers import File, add_image, add_layer
+from anykube.errors import InputError
+
+NAME = "example.com/agent:dev"
+
+
+def add(store, name, content):
+    add_image(store, name, [add_layer(store, {"/file": File(content)})], {})
+
+
+def test_a_new_store_is_empty(store):
+    assert (store.names(), store.manifest(NAME)) == ([], None)
+
+
+def test_a_name_moves_to_the_newer_image_and_the_older_keeps_its_digest(store, pull):
+    add(store, NAME, b"older")
+    older = store.manifest(NAME)
+    add(store, NAME, b"newer")
+    assert store.names() == [NAME]
+    assert b"newer" in pull(NAME)[1][0].read_bytes()
+    assert store.manifest(older.digest) == older
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_parallel_writers_leave_whole_images(store, pull):
+    names = [f"example.com/agent:{number % 4}" for number in range(24)]
+    with ProcessPoolExecutor(4) as pool:
+        list(pool.map(add, [store] * 24, names, [b"content"] * 24))
+    assert store.names() == names[:4]
+    assert all(b"content" in pull(name)[1][0].read_bytes() for name in names)
+    assert not list(store.root.rglob(".*"))
+
+
+def test_a_newer_schema_is_refused(store):
+    add(store, NAME, b"")
+    next(store.root.glob("names/*")).write_text('{"schema": 2}')
+    with pytest.raises(InputError, match="schema 2"):
+        store.names()
