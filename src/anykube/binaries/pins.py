@@ -26,17 +26,17 @@ class Pin:
 _PINS = {
     18: [
         Pin("etcd", "3.5.24", oldest="3.5"),
-        Pin("containerd", "1.7.29", oldest="1.7", below="2"),  # 2.0 dropped CRI v1alpha2; 1.6 has no NRI.
-        Pin("runc", "1.3.3", oldest="1.1"),
+        Pin("containerd", "1.7.34", oldest="1.7", below="2"),  # 2.0 dropped CRI v1alpha2; 1.6 has no NRI.
+        Pin("runc", "1.3.6", oldest="1.1"),
         Pin("cni", "1.8.0", oldest="1.1"),
         Pin("coredns", "1.8.4", oldest="1.8", below="1.11"),  # 1.11 needs EndpointSlice v1.
-        Pin("busybox", "1.37.0", oldest="1.35"),
-        Pin("iptables", "0.15.0"),  # The release of k3s-root that holds it.
+        Pin("busybox", "1.38.0", oldest="1.35"),  # Goes with the digests in sources/upstream.py.
+        Pin("iptables", "0.15.2"),  # The release of k3s-root that holds it.
         Pin("passt", "any"),
     ],
     21: [Pin("coredns", "1.12.1", oldest="1.8")],
     34: [Pin("etcd", "3.6.5", oldest="3.5")],
-    36: [Pin("containerd", "2.2.0", oldest="1.7")],
+    36: [Pin("containerd", "2.2.7", oldest="1.7")],
 }
 
 

@@ -4,9 +4,9 @@ from bisect import bisect
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from anykube.binaries import answers, cache, options, selectors
+from anykube.binaries import answers, cache, options
 from anykube.binaries.answers import Answer
-from anykube.binaries.selectors import Newest, Range
+from anykube.binaries.selectors import Newest, Range, parse, parse_list
 from anykube.errors import AnykubeError, DownloadError, InputError
 from anykube.progress import Progress
 from anykube.versions import Version
@@ -21,14 +21,14 @@ class Offer:
 
 def resolve(selector: str, progress: Progress) -> Version:
     with cache.explaining_failures():
-        return _resolve_one(selectors.parse(selector), progress)
+        return _resolve_one(parse(selector), progress)
 
 
-def resolve_list(selectors_text: str, /, progress: Progress) -> list[Version]:
+def resolve_list(selectors: str, progress: Progress) -> list[Version]:
     """The versions of a list like `1.22,1.29..stable`, in its order and each once."""
     versions: list[Version] = []
     with cache.explaining_failures():
-        for item in selectors.parse_list(selectors_text):
+        for item in parse_list(selectors):
             versions += _resolve_range(item, progress) if isinstance(item, Range) else [_resolve_one(item, progress)]
     return list(dict.fromkeys(versions))
 
@@ -85,13 +85,14 @@ def _answers(wanted: Sequence[Version | Newest], progress: Progress) -> list[Ans
     known: dict[Version | Newest, Answer] = {
         each: answer for each in wanted if isinstance(each, Newest) and (answer := answers.recall(each))
     }
+    if not any(answer.version for answer in known.values()):
+        known = {}  # Nothing is refused on an old answer alone.
     if unknown := [each for each in wanted if each not in known]:
         from anykube.binaries import asking
 
         for each, answer in zip(unknown, asking.ask(unknown, progress), strict=True):
             known[each] = answer
-            # "Nobody has it" is worth remembering only if everybody was asked.
-            if isinstance(each, Newest) and (answer.version or not answer.unreachable):
+            if isinstance(each, Newest) and answer.answered:
                 answers.remember(each, answer)
     return [known[each] for each in wanted]
 

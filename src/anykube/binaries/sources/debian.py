@@ -36,10 +36,10 @@ async def update() -> None:
     """Reads Debian's package index, unless that was done within the hour."""
     state = _state()
     async with tasks.locked(state):
+        await _configure(state)
         stamp = state / "updated"
         if stamp.exists() and 0 <= time.time() - stamp.stat().st_mtime < _INDEX_LIFETIME:
             return
-        await _configure(state)
         await _apt_get("update", "--error-on=any")
         stamp.touch()
 

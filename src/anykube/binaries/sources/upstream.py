@@ -46,10 +46,22 @@ _RELEASES = {
     ),
 }
 
+# k3s's busybox has no httpd. These are the layers of the official static image: the path to each, and its SHA-256.
+_BUSYBOX = {
+    "amd64": (
+        "70ce0fb98bee360bbcce132660d727bf6ce55a99/latest/musl/amd64",
+        "5c3b447848a98e48dce106cb3e6acbd4fb6f9b26ee778798137349ce01f4d3c1",
+    ),
+    "arm64": (
+        "0436ae6a521e9e1bf3a524b0c3062a68d2af96e0/latest/musl/arm64v8",
+        "7e75e6d7d7c97e99528d165ddae068049dfd29846f693e5b35feba66c0e78912",
+    ),
+}
+
 
 class Upstream(Source):
     name = "upstream"
-    packages = ("kubernetes", *_RELEASES)
+    packages = ("kubernetes", "busybox", *_RELEASES)
 
     def __init__(self, web: Web) -> None:
         self._web = web
@@ -88,6 +100,8 @@ class Upstream(Source):
         (root / "bin").mkdir()
         if pin.name == "kubernetes":
             await tasks.together(self._fetch_kubernetes(name, pin.version, root) for name in PROGRAMS[pin.name])
+        elif pin.name == "busybox":
+            await self._fetch_busybox(pin, root, scratch)
         else:
             await self._fetch_release(pin, root, scratch)
         if pin.name == "iptables":
@@ -99,6 +113,15 @@ class Upstream(Source):
         url = f"{_kubernetes_folder(version)}/{program}"
         sha256 = await self._checksum(f"{url}.sha256", program)
         await self._web.download(url, root / "bin" / program, sha256=sha256, title=f"{program} {version} from upstream")
+
+    async def _fetch_busybox(self, pin: Pin, root: Path, scratch: Path) -> None:
+        path, sha256 = _BUSYBOX[settings.architecture()]
+        url, layer = (
+            f"{options.github_url()}/docker-library/busybox/raw/{path}/rootfs.tar.gz",
+            scratch / "rootfs.tar.gz",
+        )
+        await self._web.download(url, layer, sha256=sha256, title=f"busybox {pin.version} from upstream")
+        await unpack(layer, {"bin/busybox": "bin"}, root)
 
     async def _fetch_release(self, pin: Pin, root: Path, scratch: Path) -> None:
         release, arch = _RELEASES[pin.name], settings.architecture()

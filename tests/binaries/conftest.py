@@ -1,0 +1,78 @@
+import subprocess
+import sys
+import threading
+from contextlib import contextmanager
+
+import pytest
+
+from anykube import settings
+from anykube.progress import Progress
+from support.upstream_server import UpstreamServer
+
+
+class Recorder(Progress):
+    def __init__(self):
+        self.notes, self.warnings, self.downloads = [], [], {}
+
+    def note(self, message):
+        self.notes.append(message)
+
+    def warn(self, message):
+        self.warnings.append(message)
+
+    @contextmanager
+    def download(self, title, size):
+        yield lambda received: self.downloads.update({title: (received, size)})
+
+
+@pytest.fixture
+def progress():
+    return Recorder()
+
+
+@pytest.fixture
+def cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("ANYKUBE_CACHE", str(tmp_path / "cache"))
+    return tmp_path / "cache"
+
+
+@pytest.fixture
+def upstream(cache, monkeypatch):
+    with UpstreamServer(settings.architecture()) as server:
+        monkeypatch.setenv("ANYKUBE_SOURCES", "upstream")
+        monkeypatch.setenv("ANYKUBE_MIRROR_KUBERNETES", server.url)
+        monkeypatch.setenv("ANYKUBE_MIRROR_GITHUB", server.url)
+        monkeypatch.setenv("no_proxy", "127.0.0.1")
+        threading.Thread(target=server.serve_forever, args=[0.01]).start()
+        yield server
+        server.resume.set()
+        server.shutdown()
+
+
+_ANOTHER_RUN = """
+import logging, signal, sys
+from anykube.binaries import resolve
+from anykube.binaries.supply import provide_only
+from anykube.progress import Progress
+signal.signal(signal.SIGINT, signal.default_int_handler)
+logging.basicConfig(level="INFO", format="%(message)s")
+package = provide_only(["kubernetes"], resolve(sys.argv[1], Progress()), Progress())["kubernetes"]
+print(package.root, *{"asyncio", "httpx", "rattler"} & set(sys.modules), flush=True)
+sys.stdin.read()
+"""
+
+
+@pytest.fixture
+def another_run():
+    """Starts a process that is provided Kubernetes, prints its folder and lives until its stdin closes."""
+    started = []
+
+    def start(selector):
+        pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+        started.append(subprocess.Popen([sys.executable, "-c", _ANOTHER_RUN, selector], text=True, **pipes))
+        return started[-1]
+
+    yield start
+    for process in started:
+        with process:
+            process.kill()

@@ -1,0 +1,137 @@
+import asyncio
+import os
+import platform
+import signal
+import subprocess
+
+import pytest
+
+from anykube.binaries import list_cache
+from anykube.binaries.packages import IPTABLES
+from anykube.binaries.pins import pins_for
+from anykube.binaries.supply import provide_only
+from anykube.errors import DownloadError
+from anykube.versions import Version
+from support.upstream_server import CNI, KUBERNETES
+
+VERSION = Version(30, 3)
+CONTENTS = {
+    "kubernetes": KUBERNETES,
+    "etcd": ["etcd"],
+    "containerd": ["containerd", "containerd-shim-runc-v2", "ctr"],
+    "runc": ["runc"],
+    "cni": CNI,
+    "coredns": ["coredns"],
+    "iptables": [*IPTABLES, "conntrack", "xtables-nft-multi"],
+}
+
+
+@pytest.fixture
+def kubelet(upstream):
+    upstream.publish(str(VERSION))
+    return upstream.path_of(str(VERSION), "kubelet")
+
+
+def fetch(progress):
+    return provide_only(["kubernetes"], VERSION, progress)["kubernetes"]
+
+
+@pytest.mark.parametrize(("machine", "arch", "minor"), [("x86_64", "amd64", 18), ("aarch64", "arm64", 99)])
+def test_each_package_holds_its_programs_for_everyone(upstream, progress, monkeypatch, machine, arch, minor):
+    monkeypatch.setattr(platform, "machine", lambda: machine)
+    version, upstream.arch = Version(minor, 0), arch
+    upstream.publish(str(version))
+    upstream.publish_helpers({name: pin.version for name, pin in pins_for(version).items()})
+    umask = os.umask(0o077)
+    try:
+        packages = provide_only(CONTENTS, version, progress)
+    finally:
+        os.umask(umask)
+    for name, programs in CONTENTS.items():
+        folder = packages[name].root / "bin"
+        assert sorted(path.name for path in folder.iterdir()) == sorted(programs)
+        assert {path.stat().st_mode & 0o777 for path in [folder.parent, folder, *folder.iterdir()]} == {0o755}
+    assert len(progress.downloads) == 12
+    assert all(received == size for received, size in progress.downloads.values())
+
+
+def test_a_warm_run_makes_no_request_and_imports_no_network_code(upstream, kubelet, another_run):
+    root, *_ = another_run("1.30").communicate()[0].split()
+    upstream.requests.clear()
+    assert another_run("1.30").communicate()[0].split() == [root]
+    assert upstream.requests == []
+
+
+def test_passing_faults_are_retried(upstream, kubelet, progress):
+    upstream.faults[kubelet] = [503, "cut"]
+    assert subprocess.check_output(fetch(progress).root / "bin/kubelet", env={}) == b"kubelet v1.30.3\n"
+
+
+def test_a_wrong_checksum_is_an_error_and_no_reason_to_try_the_next_source(
+    upstream, kubelet, cache, progress, monkeypatch
+):
+    monkeypatch.setenv("ANYKUBE_SOURCES", "upstream,conda-forge")
+    upstream.files[kubelet] += b"# changed"
+    with pytest.raises(DownloadError, match="does not match its checksum"):
+        fetch(progress)
+    assert list_cache() == list(cache.glob("partial/*")) == []
+
+
+def test_busybox_must_match_the_digest_that_we_pin(upstream, progress):
+    with pytest.raises(DownloadError, match="HTTP 404"):
+        provide_only(["busybox"], VERSION, progress)
+    upstream.files[upstream.requests[-1]] = b"something else"
+    with pytest.raises(DownloadError, match="does not match its checksum"):
+        provide_only(["busybox"], VERSION, progress)
+
+
+@pytest.mark.parametrize(
+    ("content", "reason"),
+    [(b"#!/bin/sh\necho GLIBC_9 not found >&2; exit 1", "GLIBC_9 not found"), (b"\x7fELF junk", "Exec format error")],
+)
+def test_a_program_that_does_not_run_is_not_kept(upstream, kubelet, progress, content, reason):
+    upstream.publish_program(str(VERSION), "kubelet", content)
+    with pytest.raises(DownloadError, match=f"upstream: its kubelet does not run on this machine: {reason}"):
+        fetch(progress)
+    assert list_cache() == []
+
+
+def test_a_mirrors_password_is_never_shown(upstream, progress, monkeypatch):
+    monkeypatch.setenv("ANYKUBE_MIRROR_KUBERNETES", upstream.url.replace("//", "//me:hunter2@"))
+    with pytest.raises(DownloadError, match="HTTP 404") as failure:
+        fetch(progress)
+    assert "hunter2" not in str(failure.value)
+
+
+def test_the_proxy_variables_are_honoured(upstream, kubelet, progress, monkeypatch):
+    monkeypatch.setenv("http_proxy", upstream.url)
+    monkeypatch.setenv("no_proxy", "")
+    upstream.files = {upstream.url + path: content for path, content in upstream.files.items()}
+    assert fetch(progress).version == "v1.30.3"
+
+
+def test_a_caller_may_have_an_event_loop(kubelet, progress):
+    async def caller():
+        return fetch(progress)
+
+    assert asyncio.run(caller()).source == "upstream"
+
+
+def test_ctrl_c_ends_a_stalled_download_and_leaves_nothing(upstream, kubelet, cache, another_run):
+    upstream.faults[kubelet] = ["stall"]
+    run = another_run("1.30")
+    assert upstream.stalled.wait(30)
+    run.send_signal(signal.SIGINT)
+    assert run.wait(10) == -signal.SIGINT
+    assert list_cache() == list(cache.glob("partial/*")) == []
+
+
+def test_parallel_runs_download_once(upstream, kubelet, another_run):
+    upstream.faults[kubelet] = ["stall"]
+    first = another_run("1.30")
+    assert upstream.stalled.wait(30)
+    second = another_run("1.30")
+    assert second.stderr.readline() == "Waiting for another run to fetch Kubernetes v1.30.3\n"
+    upstream.resume.set()
+    assert first.communicate()[0].split()[0] == second.communicate()[0].split()[0]
+    assert upstream.requests.count(kubelet) == 1

@@ -1,0 +1,122 @@
+"""A loopback server laid out like dl.k8s.io and GitHub's releases. Its programs are shell scripts."""
+
+import hashlib
+import io
+import tarfile
+import threading
+from collections import defaultdict
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+KUBERNETES = ("kube-apiserver", "kube-controller-manager", "kube-scheduler", "kubelet", "kube-proxy", "kubectl")
+CNI = ("ptp", "host-local", "loopback", "portmap", "bridge", "bandwidth")
+
+
+def program(says: str) -> bytes:
+    return f"#!/bin/sh\necho {says}\n".encode()
+
+
+def tarball(files: dict[str, bytes], *, links: dict[str, str] | None = None, mode: str = "w:gz") -> bytes:
+    buffer = io.BytesIO()
+    with tarfile.open(fileobj=buffer, mode=mode) as tar:
+        for name, target in (links or {}).items():
+            link = tarfile.TarInfo(name)
+            link.type, link.linkname = tarfile.SYMTYPE, target
+            tar.addfile(link)
+        for name, content in files.items():
+            member = tarfile.TarInfo(name)
+            member.size = len(content)
+            tar.addfile(member, io.BytesIO(content))
+    return buffer.getvalue()
+
+
+def sha256(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()
+
+
+class UpstreamServer(ThreadingHTTPServer):
+    """`faults[path]` lists what the next requests meet: an HTTP status, "cut" or "stall"."""
+
+    request_queue_size = 128
+
+    def __init__(self, arch: str) -> None:
+        super().__init__(("127.0.0.1", 0), _Handler)
+        self.arch = arch
+        self.url = f"http://127.0.0.1:{self.server_port}"
+        self.files: dict[str, bytes] = {}
+        self.faults: dict[str, list[int | str]] = defaultdict(list)
+        self.requests: list[str] = []
+        self.down = False
+        self.stalled = threading.Event()
+        self.resume = threading.Event()
+
+    def path_of(self, version: str, name: str) -> str:
+        return f"/release/{version}/bin/linux/{self.arch}/{name}"
+
+    def publish(self, *versions: str) -> None:
+        """Releases Kubernetes versions, oldest first."""
+        for version in versions:
+            for name in KUBERNETES:
+                self.publish_program(version, name, program(f"{name} {version}"))
+            if "-" not in version:
+                series = version[1:].rpartition(".")[0]
+                self.files["/release/stable.txt"] = self.files[f"/release/stable-{series}.txt"] = version.encode()
+
+    def publish_program(self, version: str, name: str, content: bytes) -> None:
+        self.files[self.path_of(version, name)] = content
+        self.files[self.path_of(version, name) + ".sha256"] = sha256(content).encode()
+
+    def publish_helpers(self, versions: dict[str, str]) -> None:
+        arch = self.arch
+        etcd, containerd, runc, cni, coredns, k3s_root = (
+            versions[name] for name in ("etcd", "containerd", "runc", "cni", "coredns", "iptables")
+        )
+
+        def programs(*paths: str) -> dict[str, bytes]:
+            return {path: program(path) for path in paths}
+
+        folder = f"etcd-v{etcd}-linux-{arch}"
+        content = tarball(programs(f"{folder}/etcd", f"{folder}/etcdctl"))
+        self._release("etcd-io/etcd", etcd, f"{folder}.tar.gz", content, "SHA256SUMS")
+        file = f"containerd-static-{containerd}-linux-{arch}.tar.gz"
+        content = tarball(programs("bin/containerd", "bin/containerd-shim-runc-v2", "bin/ctr", "bin/containerd-stress"))
+        self._release("containerd/containerd", containerd, file, content, f"{file}.sha256sum")
+        self._release("opencontainers/runc", runc, f"runc.{arch}", program("runc"), "runc.sha256sum")
+        file = f"cni-plugins-linux-{arch}-v{cni}.tgz"
+        content = tarball(programs("./LICENSE", "./README.md", *(f"./{name}" for name in CNI)))
+        self._release("containernetworking/plugins", cni, file, content, f"{file}.sha256")
+        file = f"coredns_{coredns}_linux_{arch}.tgz"
+        self._release("coredns/coredns", coredns, file, tarball(programs("coredns")), f"{file}.sha256")
+        content = tarball(programs("./bin/aux/xtables-nft-multi", "./bin/conntrack", "./bin/ip"), mode="w")
+        self._release("k3s-io/k3s-root", k3s_root, f"k3s-root-{arch}.tar", content, f"sha256sum-{arch}.txt")
+
+    def _release(self, repository: str, version: str, file: str, content: bytes, checksums: str) -> None:
+        folder = f"/{repository}/releases/download/v{version}"
+        self.files[f"{folder}/{file}"] = content
+        self.files[f"{folder}/{checksums}"] = f"{'0' * 64}  another-file\n{sha256(content)}  {file}\n".encode()
+
+
+class _Handler(BaseHTTPRequestHandler):
+    server: UpstreamServer
+
+    def do_GET(self) -> None:
+        server = self.server
+        server.requests.append(self.path)
+        if server.down:
+            return
+        fault = server.faults[self.path].pop(0) if server.faults[self.path] else None
+        content = server.files.get(self.path)
+        if isinstance(fault, int) or content is None:
+            self.send_error(fault or 404)
+            return
+        self.send_response(200)
+        self.send_header("Content-Length", str(len(content)))
+        self.end_headers()
+        self.wfile.write(content[:5])
+        if fault == "stall":
+            server.stalled.set()
+            server.resume.wait()
+        if fault != "cut":
+            self.wfile.write(content[5:])
+
+    def log_message(self, *_arguments: object) -> None:
+        pass
