@@ -1,1 +1,24 @@
-"""Test a Kubernetes component on any Kubernetes version, on real multi-node clusters."""
+"""Test a Kubernetes component on any Kubernetes version, on real multi-node clusters.
+
+The names in `__all__` are public. Every module below this one is internal.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from anykube.errors import AnykubeError, ClusterError, CommandError, DownloadError, InputError
+
+if TYPE_CHECKING:
+    from anykube.cluster.cluster import Cluster
+    from anykube.cluster.node import Node
+    from anykube.progress import Progress
+
+__all__ = ["AnykubeError", "Cluster", "ClusterError", "CommandError", "DownloadError", "InputError", "Node", "Progress"]
+
+_LAZY = {"Cluster": "anykube.cluster.cluster", "Node": "anykube.cluster.node", "Progress": "anykube.progress"}
+
+
+def __getattr__(name: str) -> object:
+    if name not in _LAZY:
+        raise AttributeError(f"module 'anykube' has no attribute {name!r}")
+    return getattr(import_module(_LAZY[name]), name)

@@ -1,0 +1,54 @@
+from collections.abc import Iterable
+from datetime import timedelta
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from anykube.cli.options import OutputFormat
+from anykube.cli.output import Format, print_rows
+from anykube.config.durations import parse_duration
+
+if TYPE_CHECKING:
+    from anykube.binaries import CacheEntry
+
+app = typer.Typer(name="cache", help="See and free the space that downloads take.")
+
+
+@app.command("list")
+def list_entries(format: OutputFormat = Format.TEXT) -> None:
+    """List the cached programs."""
+    from anykube.binaries import list_cache
+
+    _print(list_cache(), format, if_none="The cache is empty.")
+
+
+@app.command()
+def prune(
+    unused_for: Annotated[
+        str | None, typer.Option(metavar="DURATION", help="Keep what was used more recently than this, such as 30d.")
+    ] = None,
+    format: OutputFormat = Format.TEXT,
+) -> None:
+    """Remove the programs that no cluster uses, and list them."""
+    from anykube.binaries import prune_cache
+    from anykube.cluster import record
+
+    age = None if unused_for is None else timedelta(seconds=parse_duration(unused_for))
+    records = filter(None, map(record.load, record.all_folders()))
+    in_use = {Path(package.root) for each in records for package in each.packages.values()}
+    _print(prune_cache(keep=in_use, unused_for=age), format, if_none="There was nothing to remove.")
+
+
+def _print(entries: Iterable["CacheEntry"], format: Format, *, if_none: str) -> None:
+    rows = [
+        {
+            "name": entry.package.name,
+            "version": entry.package.version,
+            "source": entry.package.source,
+            "size": entry.size if format is Format.JSON else f"{entry.size / 2**20:.0f} MiB",
+            "lastUsed": entry.last_used.isoformat(timespec="seconds"),
+        }
+        for entry in entries
+    ]
+    print_rows(rows, format, if_none=if_none)

@@ -1,0 +1,72 @@
+"""Progress and errors on standard error: live on a terminal, plain lines elsewhere."""
+
+import os
+import sys
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from anykube.errors import AnykubeError
+from anykube.progress import Progress
+
+if TYPE_CHECKING:
+    from anykube.cli.live import LiveDisplay
+
+
+class Console(Progress):
+    def __init__(self) -> None:
+        self.quiet = False
+        self._lock = threading.Lock()
+
+    @contextmanager
+    def step(self, title: str) -> Iterator[None]:
+        start = time.monotonic()
+        with self._task(title, size=None):
+            yield
+        if self._live and not self.quiet:
+            self._live.print("✓ ", "green", f"{title} ({time.monotonic() - start:.1f} s)")
+
+    @contextmanager
+    def download(self, title: str, size: int | None) -> Iterator[Callable[[int], None]]:
+        with self._task(f"Downloading {title}", size) as advance:
+            yield advance
+
+    def note(self, message: str) -> None:
+        if not self.quiet:
+            self._print("", "", message)
+
+    def warn(self, message: str) -> None:
+        self._print("warning: ", "yellow", message)
+
+    def error(self, error: AnykubeError) -> None:
+        self._print("error: ", "bold red", str(error))
+
+    @contextmanager
+    def _task(self, title: str, size: int | None) -> Iterator[Callable[[int], None]]:
+        if self._live and not self.quiet:
+            with self._live.task(title, size) as advance:
+                yield advance
+        else:
+            self.note(f"{title} ...")
+            yield lambda _: None
+
+    def _print(self, label: str, style: str, message: str) -> None:
+        if self._live:
+            self._live.print(label, style, message)
+        else:
+            with self._lock:
+                print(f"{label}{message}", file=sys.stderr, flush=True)
+
+    @cached_property
+    def _live(self) -> "LiveDisplay | None":
+        if not sys.stderr.isatty() or os.environ.get("TERM") == "dumb":
+            return None
+        from anykube.cli.live import LiveDisplay
+
+        return LiveDisplay()
+
+
+console = Console()

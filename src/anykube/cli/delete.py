@@ -1,0 +1,46 @@
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from anykube import settings
+from anykube.cli.console import console
+from anykube.cli.options import Kubeconfig, Name
+from anykube.errors import InputError
+
+app = typer.Typer(name="delete", help="Delete clusters.")
+
+
+@app.command()
+def cluster(name: Name = None, kubeconfig: Kubeconfig = None) -> None:
+    """Delete a cluster and its kubeconfig context. One that does not exist is no error."""
+    _delete(settings.default_cluster() if name is None else name, kubeconfig)
+
+
+@app.command()
+def clusters(
+    names: Annotated[list[str] | None, typer.Argument(metavar="[NAME]...", show_default=False)] = None,
+    everything: Annotated[bool, typer.Option("-A", "--all", help="Delete every cluster.")] = False,
+    kubeconfig: Kubeconfig = None,
+) -> None:
+    """Delete several clusters. A failure with one does not spare the others."""
+    from anykube.cluster.record import all_folders
+
+    if bool(names) == everything:
+        raise InputError("name the clusters to delete, or give --all")
+    with ExitStack() as deletions:
+        for name in reversed(names or [folder.name for folder in all_folders()]):
+            deletions.callback(_delete, name, kubeconfig)
+
+
+def _delete(name: str, kubeconfig: Path | None) -> None:
+    from anykube.cluster.handle import Handle, context_of
+    from anykube.kubeconfig import remove
+
+    if found := Handle.find(name):
+        with console.step(f"Deleting {name}"):
+            found.delete()
+    else:
+        console.note(f"There is no cluster named {name}.")
+    remove(context_of(name), kubeconfig)

@@ -1,0 +1,47 @@
+import os
+import signal
+from typing import Annotated, NoReturn
+
+import typer
+
+from anykube import settings
+from anykube.cli.options import Command, Inside, Name
+from anykube.errors import InputError
+
+_PASSED_ON = ("SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT", "SIGWINCH")
+
+
+def execute(
+    command: Command,
+    name: Name = None,
+    node: Annotated[str | None, typer.Option("--node", metavar="NODE", help="Run as root in this node.")] = None,
+    inside: Inside = False,
+) -> None:
+    """Run a command against a cluster, with KUBECONFIG and a matching kubectl. Its exit status is passed on."""
+    from anykube.cluster import jobs
+    from anykube.cluster.handle import Handle
+
+    if node is not None and inside:
+        raise InputError("--node and --inside are different places", remedy="Give one of them.")
+    cluster = Handle.require(settings.default_cluster() if name is None else name)
+    cluster.require_running()
+    if node is None and not inside:
+        environment = {**os.environ, **cluster.environment()}
+        jobs.require_program(command[0], environment["PATH"])
+        _become(command, environment)
+
+    start = jobs.inside(cluster) if node is None else jobs.in_node(cluster, cluster.record.spec.node(node).name)
+    job = start(command, (0, 1, 2))
+    for passed_on in _PASSED_ON:
+        signal.signal(signal.Signals[passed_on], lambda number, _: job.send_signal(number))
+    raise typer.Exit(job.wait() or 0)
+
+
+def _become(command: list[str], environment: dict[str, str]) -> NoReturn:
+    # Python ignores these, and a program inherits that.
+    for number in (signal.SIGPIPE, signal.SIGXFSZ):
+        signal.signal(number, signal.SIG_DFL)
+    try:
+        os.execvpe(command[0], command, environment)
+    except OSError as error:
+        raise InputError(f"{command[0]} cannot be run: {error.strerror}") from None

@@ -1,0 +1,48 @@
+import typer
+
+import anykube
+from anykube.cli.console import console
+from anykube.cli.options import Name, OutputFormat
+from anykube.cli.output import Format, print_rows
+
+app = typer.Typer(name="get", help="List clusters, nodes and versions, or print a kubeconfig.")
+
+
+@app.command()
+def clusters(format: OutputFormat = Format.TEXT) -> None:
+    """List your clusters."""
+    rows = [
+        {
+            "name": cluster.name,
+            "kubernetes": cluster.kubernetes,
+            "nodes": len(cluster.nodes),
+            "state": "running" if cluster.running else "stopped",
+        }
+        for cluster in anykube.Cluster.all()
+    ]
+    print_rows(rows, format, if_none="There are no clusters.")
+
+
+@app.command()
+def nodes(name: Name = None, format: OutputFormat = Format.TEXT) -> None:
+    """List a cluster's nodes."""
+    rows = [{"name": node.name, "role": node.role, "address": node.address} for node in anykube.Cluster.get(name).nodes]
+    print_rows(rows, format)
+
+
+@app.command()
+def kubeconfig(name: Name = None) -> None:
+    """Print a kubeconfig for a cluster's administrator."""
+    print(anykube.Cluster.get(name).kubeconfig.read_text(), end="")
+
+
+@app.command()
+def versions(format: OutputFormat = Format.TEXT) -> None:
+    """List the Kubernetes versions that your sources offer, and those that are cached."""
+    from anykube.binaries import list_versions
+
+    rows = [
+        {"version": str(offer.version), "sources": offer.sources, "cached": offer.cached}
+        for offer in list_versions(console)
+    ]
+    print_rows(rows, format, if_none="No source offers Kubernetes. Check ANYKUBE_SOURCES.")

@@ -1,0 +1,80 @@
+"""The entry point: the tree of commands, and the one place where an error becomes a message."""
+
+import os
+import signal
+import sys
+from typing import Annotated, Any
+
+import typer
+
+from anykube.cli import cache, create, delete, execute, export, get, load, testing
+from anykube.cli.console import console
+from anykube.errors import AnykubeError
+
+app = typer.Typer(
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+app.command("test", context_settings={"allow_interspersed_args": False})(testing.test)
+app.command("exec", context_settings={"allow_interspersed_args": False})(execute.execute)
+for group in (create, delete, get, export, load, cache):
+    app.add_typer(group.app, no_args_is_help=True)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(f"anykube {version('anykube')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
+) -> None:
+    """Test a Kubernetes component on any Kubernetes version, on real multi-node clusters."""
+
+
+def main() -> None:
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(number) is not signal.SIG_IGN:
+            signal.signal(number, _unwind)
+    command = typer.main.get_command(app)
+    _add_everywhere(command, _quiet_option())
+    try:
+        command(prog_name="anykube")
+    except AnykubeError as error:
+        console.error(error)
+        sys.exit(error.exit_status)
+    except OSError as error:
+        console.error(AnykubeError(f"{error.filename}: {error.strerror}" if error.filename else str(error)))
+        sys.exit(AnykubeError.exit_status)
+
+
+def _unwind(number: int, _frame: object) -> None:
+    # A second signal ends us at once. The cluster's lease then has its supervisor clean up.
+    signal.signal(number, lambda *_: os._exit(128 + number))
+    raise SystemExit(128 + number)
+
+
+def _quiet_option() -> Any:
+    def silence(wanted: bool) -> None:
+        console.quiet |= wanted
+
+    option = typer.Option("-q", "--quiet", callback=silence, expose_value=False, help="Print no progress.")
+
+    def holder(quiet: Annotated[bool, option] = False) -> None: ...
+
+    # Typer makes options only from a function's parameters.
+    scratch = typer.Typer(add_completion=False, rich_markup_mode=None)
+    scratch.command()(holder)
+    return typer.main.get_command(scratch).params[0]
+
+
+def _add_everywhere(command: Any, option: Any) -> None:
+    command.params.append(option)
+    for subcommand in getattr(command, "commands", {}).values():
+        _add_everywhere(subcommand, option)

@@ -1,0 +1,22 @@
+"""Options that several commands share."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from anykube.cli.output import Format
+
+Name = Annotated[
+    str | None,
+    typer.Option("-n", "--name", metavar="NAME", help="The cluster. [default: $ANYKUBE_CLUSTER, or anykube]"),
+]
+Workers = Annotated[int, typer.Option(metavar="N", help="Worker nodes, besides the control plane.")]
+Kubeconfig = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="The kubeconfig to change. [default: the one that kubectl uses]")
+]
+Inside = Annotated[
+    bool, typer.Option("--inside", help="Run in the cluster's network, which reaches pods, Services and cluster DNS.")
+]
+OutputFormat = Annotated[Format, typer.Option("--format", help="How to print the result.")]
+Command = Annotated[list[str], typer.Argument(metavar="-- COMMAND...", show_default=False)]

@@ -1,0 +1,58 @@
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from anykube.cli.console import console
+from anykube.cli.options import Command, Inside, OutputFormat, Workers
+from anykube.cli.output import Format, print_rows
+from anykube.config.durations import parse_duration
+from anykube.errors import InputError
+
+
+def test(
+    command: Command,
+    kubernetes: Annotated[
+        str, typer.Option("-k", "--kubernetes", metavar="VERSIONS", help="Such as 1.22,1.29..stable.")
+    ] = "stable",
+    workers: Workers = 0,
+    timeout: Annotated[str, typer.Option(metavar="DURATION", help="The command's time limit on each version.")] = "1h",
+    report_dir: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Where run.json, output and logs go. [default: a new folder]")
+    ] = None,
+    retain: Annotated[bool, typer.Option("--retain", help="Keep the cluster of a version that fails.")] = False,
+    inside: Inside = False,
+    format: OutputFormat = Format.TEXT,
+) -> None:
+    """Run a command on a fresh cluster of each version."""
+    from anykube.binaries import resolve_list
+    from anykube.matrix.runner import Run, run_all
+
+    if not (seconds := parse_duration(timeout)):
+        raise InputError(f"--timeout {timeout} leaves the command no time")
+    # A summary that a program reads must be alone on standard output.
+    echo = (sys.stdout.buffer if format is Format.TEXT else sys.stderr.buffer, sys.stderr.buffer)
+    run = Run(command, resolve_list(kubernetes, console), workers, seconds, inside, retain, report_dir, echo)
+    result = run_all(run, console)
+
+    console.note(f"\nThe report is in {result.folder}\n")
+    if format is Format.JSON:
+        print(result.record.read_text(), end="")
+    else:
+        rows = [
+            {
+                "kubernetes": cell.kubernetes,
+                "outcome": cell.outcome,
+                "cluster": _seconds(cell.cluster_seconds),
+                "command": _seconds(cell.command_seconds),
+                "reason": (cell.reason or "").partition("\n")[0],
+            }
+            for cell in result.cells
+        ]
+        print_rows(rows, format)
+    raise typer.Exit(result.exit_status)
+
+
+def _seconds(seconds: float | None) -> str:
+    return "" if seconds is None else f"{seconds:.1f} s"

@@ -1,0 +1,66 @@
+"""The few calls to the API server that starting a cluster takes."""
+
+import ssl
+import tempfile
+from typing import Any
+
+import httpx
+
+from anykube.cluster.credentials import Keys
+from anykube.plan.model import ADMIN, ADMIN_GROUPS, Manifest
+
+_REQUEST_TIME = 10
+
+
+class NotYet(Exception):
+    """What is being waited for has not happened. The message says how things stand."""
+
+
+class Api:
+    """An administrator's client. Every failure is `NotYet`, since a server that is starting fails in many ways."""
+
+    def __init__(self, keys: Keys, port: int, *, timeout_factor: float) -> None:
+        authority = keys.authority()
+        admin = authority.issue(ADMIN, groups=ADMIN_GROUPS)
+        tls = ssl.create_default_context(cadata=authority.public.decode())
+        with tempfile.NamedTemporaryFile() as file:
+            file.write(admin.public + admin.private)
+            file.flush()
+            tls.load_cert_chain(file.name)
+        self._client = httpx.Client(
+            base_url=f"https://127.0.0.1:{port}",
+            verify=tls,
+            trust_env=False,
+            timeout=_REQUEST_TIME * timeout_factor,
+            headers={"User-Agent": "anykube"},
+        )
+
+    def close(self) -> None:
+        self._client.close()
+
+    def get(self, path: str) -> Any:
+        return self.request("GET", path).json()
+
+    def create(self, manifest: Manifest) -> None:
+        version, kind = manifest["apiVersion"], manifest["kind"].lower()
+        namespace = manifest["metadata"].get("namespace")
+        path = [
+            "/apis" if "/" in version else "/api",
+            version,
+            *(["namespaces", namespace] if namespace else []),
+            kind + ("es" if kind.endswith("s") else "s"),
+        ]
+        self.request("POST", "/".join(path), json=manifest, tolerate=httpx.codes.CONFLICT)
+
+    def patch(self, path: str, changes: Manifest) -> None:
+        self.request("PATCH", path, json=changes, headers={"Content-Type": "application/merge-patch+json"})
+
+    def request(self, method: str, path: str, *, tolerate: int | None = None, **options: Any) -> httpx.Response:
+        try:
+            response = self._client.request(method, path, **options)
+        except httpx.TransportError as error:
+            raise NotYet(f"the API server did not answer: {error}") from error
+        if response.is_error and response.status_code != tolerate:
+            lines = [line for line in response.text.splitlines() if not line.startswith("[+]")]
+            raise NotYet(f"{method} {path} gave {response.status_code}: {' '.join(lines)[:500]}")
+        return response

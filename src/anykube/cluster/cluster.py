@@ -1,0 +1,159 @@
+"""The public face of a cluster. Heavy modules are imported by the methods that need them."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Self
+
+from anykube import settings
+from anykube.cluster import jobs
+from anykube.cluster import record as records
+from anykube.cluster.handle import Handle
+from anykube.cluster.node import Node
+from anykube.config.spec import ClusterSpec
+from anykube.errors import InputError
+from anykube.progress import Progress
+
+StrPath = str | os.PathLike[str]
+
+
+class Cluster:
+    """A real cluster on this machine. Get one from `create`, `get` or `all`.
+
+    A `with` block deletes the cluster when it ends, and also if the process is killed meanwhile.
+    """
+
+    def __init__(self, handle: Handle) -> None:
+        self._handle = handle
+
+    @classmethod
+    def create(
+        cls,
+        name: str | None = None,
+        *,
+        kubernetes: str = "stable",
+        workers: int = 0,
+        retain: bool = False,
+        progress: Progress | None = None,
+    ) -> Self:
+        """Start a cluster and return once it is usable. Without a name, it gets a random one.
+
+        If it fails to start, it is deleted, unless `retain` is set. No kubeconfig of yours is touched.
+        """
+        from anykube import binaries
+        from anykube.cluster import creation
+
+        if not isinstance(kubernetes, str):
+            raise InputError(f"kubernetes={kubernetes!r} is not text", remedy="Quote it: 1.30 is not the number 1.3.")
+        progress = progress or Progress()
+        spec = ClusterSpec.with_workers(f"anykube-{records.new_id()}" if name is None else name, workers)
+        return cls(creation.create(spec, binaries.resolve(kubernetes, progress), progress, retain=retain))
+
+    @classmethod
+    def get(cls, name: str | None = None) -> Self:
+        """An existing cluster: by default `$ANYKUBE_CLUSTER`, which `anykube test` sets, or else `anykube`."""
+        return cls(Handle.require(settings.default_cluster() if name is None else name))
+
+    @classmethod
+    def all(cls) -> list[Self]:
+        found = (Handle.find(folder.name) for folder in records.all_folders())
+        return [cls(handle) for handle in found if handle]
+
+    @property
+    def name(self) -> str:
+        return self._handle.name
+
+    @property
+    def kubernetes(self) -> str:
+        """The exact version, such as `v1.30.3`."""
+        return self._handle.record.kubernetes
+
+    @property
+    def running(self) -> bool:
+        return self._handle.folder.is_running()
+
+    @property
+    def kubeconfig(self) -> Path:
+        """A kubeconfig of the cluster's own, for its administrator."""
+        return self._handle.folder.kubeconfig
+
+    @property
+    def environment(self) -> dict[str, str]:
+        """The variables that point a program at this cluster, with a matching kubectl first on PATH."""
+        return self._handle.environment()
+
+    @property
+    def nodes(self) -> list[Node]:
+        """The control plane first."""
+        return [Node(self._handle, spec) for spec in self._handle.record.spec.nodes]
+
+    def node(self, name: str) -> Node:
+        """A node by its name, with or without the cluster's name in front: `worker2` will do."""
+        return Node(self._handle, self._handle.record.spec.node(name))
+
+    def kubectl(self, *arguments: str, input: str = "", timeout: float | None = None) -> str:
+        """Run the matching kubectl and return its output. Raises `CommandError` if it fails."""
+        return self.exec("kubectl", *arguments, input=input, timeout=timeout)
+
+    def exec(self, *command: str, inside: bool = False, input: str = "", timeout: float | None = None) -> str:
+        """Run a command with `environment` and return its output. Raises `CommandError` if it fails.
+
+        With `inside`, it runs in the cluster's network, where it reaches pods, Services and cluster DNS.
+        """
+        start = jobs.inside(self._handle) if inside else jobs.on_host(self._handle)
+        return jobs.capture(start, command, input=input, timeout=timeout)
+
+    def load_image_archive(self, path: StrPath) -> list[str]:
+        """Put the images of a Docker or OCI archive on every node, and return their full names."""
+        from anykube.cluster.images.archive import load_archive
+
+        return self._distribute(load_archive(self._handle.images, Path(path)))
+
+    def load_binary(
+        self, path: StrPath, *, tag: str, to: str | None = None, files: Mapping[str, StrPath] | None = None
+    ) -> str:
+        """Make an image of a local program and its libraries, put it on every node, and return its full name.
+
+        `to` is the program's path in the image. `files` maps further paths in the image to local files or folders.
+        """
+        from anykube.cluster.images.program import build_program_image
+
+        image = build_program_image(
+            self._handle.images,
+            Path(path),
+            tag=tag,
+            to=to,
+            files=[(Path(source), target) for target, source in (files or {}).items()],
+            busybox=self._handle.record.program("busybox", "busybox"),
+        )
+        return self._distribute([image])[0]
+
+    def export_kubeconfig(self, path: StrPath | None = None) -> Path:
+        """Merge the cluster's context into a kubeconfig, by default kubectl's, until the cluster is deleted."""
+        return self._handle.export_context(None if path is None else Path(path))
+
+    def export_logs(self, folder: StrPath) -> None:
+        """Copy every node's component and pod logs into `folder`."""
+        from anykube.cluster.logs import export_logs
+
+        export_logs(self._handle, Path(folder))
+
+    def delete(self) -> None:
+        """End the cluster and remove its files and exported contexts. Deleting it again does nothing."""
+        self._handle.delete()
+
+    def __enter__(self) -> Self:
+        self._handle.tie_to_this_process()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.delete()
+
+    def __repr__(self) -> str:
+        return f"<Cluster {self.name} {self.kubernetes}>"
+
+    def _distribute(self, images: list[str]) -> list[str]:
+        from anykube.cluster.loading import pull_images
+
+        pull_images(self._handle, {node.name: images for node in self.nodes})
+        return images

@@ -1,0 +1,51 @@
+"""A cluster's own keys, and the certificates and kubeconfigs that a plan asks for."""
+
+from pathlib import Path
+from typing import Any, get_args
+
+from anykube import kubeconfig
+from anykube.files import write_atomically
+from anykube.pki import KeyPair
+from anykube.plan.model import ADMIN, ADMIN_GROUPS, PKI, Authority, Certificate, Kubeconfig, NodePlan
+
+_AUTHORITY_NAMES = {"ca": "kubernetes", "front-proxy-ca": "front-proxy-ca", "etcd/ca": "etcd-ca"}
+
+
+class Keys:
+    """Laid out like a control plane's /etc/kubernetes/pki."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+
+    def generate(self) -> None:
+        (self._folder / "etcd").mkdir(parents=True)
+        for authority in get_args(Authority):
+            self._store(KeyPair.authority(_AUTHORITY_NAMES[authority]), f"{authority}.crt", f"{authority}.key")
+        self._store(KeyPair.for_signing(), "sa.pub", "sa.key")
+
+    def authority(self, name: Authority = "ca") -> KeyPair:
+        return KeyPair((self._folder / f"{name}.crt").read_bytes(), (self._folder / f"{name}.key").read_bytes())
+
+    def files_for(self, node: NodePlan) -> dict[str, str]:
+        files = {f"{PKI}/{name}": (self._folder / name).read_text() for name in node.cluster_keys}
+        for wanted in (*node.credentials, *(each for component in node.components for each in component.credentials)):
+            if isinstance(wanted, Certificate):
+                pair = self.authority(wanted.authority).issue(wanted.user, groups=wanted.groups, hosts=wanted.hosts)
+                files |= {f"{wanted.path}.crt": pair.public.decode(), f"{wanted.path}.key": pair.private.decode()}
+            else:
+                files[wanted.path] = kubeconfig.dump(self._kubeconfig(wanted, context="default"))
+        return files
+
+    def admin_kubeconfig(self, port: int, *, context: str) -> dict[str, Any]:
+        return self._kubeconfig(Kubeconfig("", f"https://127.0.0.1:{port}", ADMIN, ADMIN_GROUPS), context=context)
+
+    def _kubeconfig(self, wanted: Kubeconfig, *, context: str) -> dict[str, Any]:
+        authority = self.authority()
+        pair = authority.issue(wanted.user, groups=wanted.groups)
+        return kubeconfig.build(
+            context, server=wanted.server, ca=authority.public, certificate=pair.public, key=pair.private
+        )
+
+    def _store(self, pair: KeyPair, public: str, private: str) -> None:
+        write_atomically(self._folder / public, pair.public)
+        write_atomically(self._folder / private, pair.private, mode=0o600)

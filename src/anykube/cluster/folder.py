@@ -1,0 +1,122 @@
+"""A cluster's folder, and the locks that tell its state. The kernel frees a lock when its holder dies."""
+
+import fcntl
+import os
+import tempfile
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+from anykube.sandbox.mounts import refuse_mounts_below, remove_tree
+
+
+@dataclass(frozen=True)
+class ClusterFolder:
+    path: Path
+
+    @property
+    def name(self) -> str:
+        return self.path.name
+
+    @property
+    def record(self) -> Path:
+        return self.path / "cluster.json"
+
+    @property
+    def kubeconfig(self) -> Path:
+        return self.path / "kubeconfig"
+
+    @property
+    def keys(self) -> Path:
+        return self.path / "keys"
+
+    @property
+    def images(self) -> Path:
+        return self.path / "images"
+
+    @property
+    def programs(self) -> Path:
+        """First on the PATH of commands that run against the cluster."""
+        return self.path / "bin"
+
+    @property
+    def socket(self) -> Path:
+        return self.path / "supervisor.sock"
+
+    @property
+    def supervisor_log(self) -> Path:
+        return self.path / "supervisor.log"
+
+    @property
+    def cgroups(self) -> Path:
+        return self.path / "cgroups"
+
+    @property
+    def running_lock(self) -> Path:
+        """Locked while any process of the supervisor lives."""
+        return self.path / "running"
+
+    @property
+    def lease(self) -> Path:
+        """If this file exists, the cluster lasts only as long as somebody locks it."""
+        return self.path / "lease"
+
+    def is_running(self) -> bool:
+        try:
+            with self.running_lock.open("rb") as file:
+                return not _try(file.fileno(), fcntl.LOCK_SH)
+        except FileNotFoundError:
+            return False
+
+    def is_abandoned(self, *, wait: bool = False) -> bool:
+        """Whether the cluster has a lease that nobody holds. `wait` first waits for the holder to let go."""
+        try:
+            with self.lease.open("rb") as file:
+                if wait:
+                    fcntl.flock(file, fcntl.LOCK_SH)
+                return _try(file.fileno(), fcntl.LOCK_SH) and self.lease.exists()
+        except FileNotFoundError:
+            return False
+
+    def remove(self) -> None:
+        """Free the name at once, so that a crash leaves a whole cluster or none."""
+        refuse_mounts_below(self.path)
+        remove_tree(self.path.rename(self.path.with_name(f".removed-{os.urandom(8).hex()}")))
+
+
+class Lease:
+    """Ties a cluster to this process: if the process dies, even of SIGKILL, the cluster is deleted."""
+
+    def __init__(self, folder: ClusterFolder) -> None:
+        # Locked before it has its name, so that it never looks abandoned.
+        self._file, draft = tempfile.mkstemp(dir=folder.path)
+        fcntl.flock(self._file, fcntl.LOCK_EX)
+        Path(draft).replace(folder.lease)
+
+    def cancel(self, folder: ClusterFolder) -> None:
+        """Let the cluster live on without us."""
+        folder.lease.unlink(missing_ok=True)
+        self.abandon()
+
+    def abandon(self) -> None:
+        os.close(self._file)
+
+
+def lock(path: Path, *, patience: float) -> int | None:
+    """Lock an existing file until the returned descriptor is closed, or give up after `patience` seconds."""
+    file = os.open(path, os.O_RDWR)
+    deadline = time.monotonic() + patience
+    while not _try(file, fcntl.LOCK_EX):
+        if time.monotonic() > deadline:
+            os.close(file)
+            return None
+        time.sleep(0.005)
+    return file
+
+
+def _try(file: int, mode: int) -> bool:
+    try:
+        fcntl.flock(file, mode | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True

@@ -1,0 +1,180 @@
+"""Commands on the host, in the cluster's network or in a node, behind one interface."""
+
+import os
+import select
+import shlex
+import shutil
+import signal
+import socket
+import subprocess
+import tempfile
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Protocol
+
+from anykube.cluster.handle import Handle
+from anykube.cluster.supervisor import protocol
+from anykube.errors import CommandError, InputError
+from anykube.plan import addresses
+
+Streams = tuple[int, int, int]
+
+
+class Job(Protocol):
+    def send_signal(self, number: int) -> None:
+        """Signal the command and all that it started."""
+
+    def wait(self, timeout: float | None = None) -> int | None:
+        """Its status as a shell reports it, or None if it still runs after `timeout` seconds."""
+
+
+Starter = Callable[[Sequence[str], Streams], Job]
+
+
+def on_host(cluster: Handle, extra_environment: Mapping[str, str] = {}) -> Starter:
+    def start(command: Sequence[str], streams: Streams) -> Job:
+        environment = {**os.environ, **cluster.environment(), **extra_environment}
+        require_program(command[0], environment["PATH"])
+        return _HostJob(command, streams, environment)
+
+    return start
+
+
+def inside(cluster: Handle, extra_environment: Mapping[str, str] = {}) -> Starter:
+    def start(command: Sequence[str], streams: Streams) -> Job:
+        environment = {**os.environ, **cluster.environment(), "ANYKUBE_INSIDE_ADDRESS": addresses.GATEWAY}
+        require_program(command[0], environment["PATH"])
+        return _SupervisedJob(
+            cluster,
+            "run_inside",
+            streams,
+            command=command,
+            environment=environment | dict(extra_environment),
+            folder=str(Path.cwd()),
+            umask=_umask(),
+            replaced_files=_resolver_files(cluster),
+        )
+
+    return start
+
+
+def in_node(cluster: Handle, node: str) -> Starter:
+    def start(command: Sequence[str], streams: Streams) -> Job:
+        terminal = all(map(os.isatty, streams))
+        environment = {name: value for name, value in cluster.environment().items() if name.startswith("ANYKUBE_")}
+        if terminal:
+            environment["TERM"] = os.environ.get("TERM", "xterm")
+        return _SupervisedJob(
+            cluster,
+            "run_in_machine",
+            streams,
+            machine=node,
+            command=command,
+            environment=environment,
+            terminal=terminal,
+        )
+
+    return start
+
+
+def capture(start: Starter, command: Sequence[str], *, input: str = "", timeout: float | None = None) -> str:
+    """Run a command to its end and return its standard output."""
+    if not command:
+        raise InputError("there is no command to run")
+    with tempfile.TemporaryFile() as stdin, tempfile.TemporaryFile() as stdout, tempfile.TemporaryFile() as stderr:
+        stdin.write(input.encode())
+        stdin.seek(0)
+        job = start(command, (stdin.fileno(), stdout.fileno(), stderr.fileno()))
+        status = None
+        try:
+            status = job.wait(timeout)
+        finally:
+            if status is None:
+                job.send_signal(signal.SIGKILL)
+                job.wait()
+        stdout.seek(0)
+        stderr.seek(0)
+        output, errors = (stream.read().decode(errors="replace") for stream in (stdout, stderr))
+    if status == 0:
+        return output
+    ending = f"was killed after {timeout:g} s" if status is None else f"ended with status {status}"
+    raise CommandError(
+        f"`{shlex.join(command)}` {ending}\n{errors}".rstrip(),
+        returncode=128 + signal.SIGKILL if status is None else status,
+        stdout=output,
+        stderr=errors,
+    )
+
+
+def require_program(name: str, path: str | None = None) -> None:
+    if shutil.which(name, path=path) is None:
+        remedy = f"Make it executable: chmod +x {name}" if "/" in name and Path(name).is_file() else None
+        raise InputError(f"{name!r} is not a program that can be run here", remedy=remedy)
+
+
+class _HostJob:
+    def __init__(self, command: Sequence[str], streams: Streams, environment: Mapping[str, str]) -> None:
+        try:
+            self._process = subprocess.Popen(
+                command, stdin=streams[0], stdout=streams[1], stderr=streams[2], env=environment, start_new_session=True
+            )
+        except OSError as error:
+            raise InputError(f"{command[0]} cannot be run: {error.strerror}") from None
+
+    def send_signal(self, number: int) -> None:
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(self._process.pid, number)
+
+    def wait(self, timeout: float | None = None) -> int | None:
+        try:
+            return _shell_status(self._process.wait(timeout))
+        except subprocess.TimeoutExpired:
+            return None
+
+
+class _SupervisedJob:
+    def __init__(self, cluster: Handle, request: str, streams: Streams, **arguments: object) -> None:
+        self._supervisor = cluster.supervisor
+        self._connection: socket.socket = self._supervisor.send(request, streams, **arguments)
+        self._status: int | None = None
+
+    def send_signal(self, number: int) -> None:
+        with suppress(OSError):
+            protocol.send(self._connection, {"signal": number})
+
+    def wait(self, timeout: float | None = None) -> int | None:
+        if self._connection.fileno() >= 0:
+            poll = select.poll()
+            poll.register(self._connection, select.POLLIN)
+            if poll.poll(None if timeout is None else timeout * 1000):
+                with self._connection:
+                    self._status = _shell_status(self._supervisor.receive(self._connection)[0])
+        return self._status
+
+
+def _resolver_files(cluster: Handle) -> dict[str, str]:
+    """Names resolve as in a pod of the default namespace, and nodes' names do too."""
+    from anykube.plan.planner import hosts_file
+
+    domain = addresses.DOMAIN
+    search = f"default.svc.{domain} svc.{domain} {domain}"
+    files = {
+        "/etc/resolv.conf": f"nameserver {addresses.DNS_SERVICE}\nsearch {search}\noptions ndots:5\n",
+        "/etc/hosts": hosts_file(cluster.record.spec) + f"127.0.1.1 {socket.gethostname()}\n",
+    }
+    if (switch := Path("/etc/nsswitch.conf")).exists():
+        # Otherwise systemd-resolved may answer, from the host's network.
+        others = [line for line in switch.read_text().splitlines() if not line.startswith("hosts:")]
+        files[str(switch)] = "\n".join([*others, "hosts: files dns", ""])
+    return {path: content for path, content in files.items() if Path(path).exists()}
+
+
+def _umask() -> int:
+    mask = os.umask(0o022)
+    os.umask(mask)
+    return mask
+
+
+def _shell_status(returncode: int) -> int:
+    return 128 - returncode if returncode < 0 else returncode

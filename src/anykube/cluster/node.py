@@ -1,0 +1,36 @@
+"""The public face of one node."""
+
+from anykube.cluster import jobs
+from anykube.cluster.handle import Handle
+from anykube.config.spec import NodeSpec
+from anykube.plan import addresses
+
+
+class Node:
+    """One of `Cluster.nodes`."""
+
+    def __init__(self, cluster: Handle, spec: NodeSpec) -> None:
+        self._cluster = cluster
+        self._spec = spec
+
+    @property
+    def name(self) -> str:
+        """Its host name, and the name of its Node object."""
+        return self._spec.name
+
+    @property
+    def role(self) -> str:
+        """`control-plane` or `worker`."""
+        return self._spec.role
+
+    @property
+    def address(self) -> str:
+        """Its address on the cluster's private network."""
+        return addresses.of_node(self._spec)
+
+    def exec(self, *command: str, input: str = "", timeout: float | None = None) -> str:
+        """Run a command as the node's root and return its output. Raises `CommandError` if it fails."""
+        return jobs.capture(jobs.in_node(self._cluster, self.name), command, input=input, timeout=timeout)
+
+    def __repr__(self) -> str:
+        return f"<Node {self.name}>"

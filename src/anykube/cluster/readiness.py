@@ -1,0 +1,72 @@
+"""What "ready" means. Each check raises `NotYet` until it holds."""
+
+import os
+import socket
+import struct
+from collections.abc import Collection
+
+from anykube.cluster.api import Api, NotYet
+from anykube.cluster.supervisor.client import Supervisor
+from anykube.cluster.waiting import quote_log
+from anykube.errors import ClusterError
+from anykube.plan import addresses
+
+_SYSTEM = "/api/v1/namespaces/kube-system"
+_DNS_ANSWER_TIME = 0.2
+_FATAL_FAILURES = 3
+
+
+def nodes_schedulable(api: Api, names: Collection[str]) -> None:
+    nodes = {node["metadata"]["name"]: node for node in api.get("/api/v1/nodes")["items"]}
+    for name in names:
+        if name not in nodes:
+            raise NotYet(f"{name} has not registered")
+        conditions = {condition["type"]: condition for condition in nodes[name]["status"].get("conditions", [])}
+        if conditions.get("Ready", {}).get("status") != "True":
+            raise NotYet(f"{name} is not Ready: {conditions.get('Ready', {}).get('message', 'it has no status')}")
+        for taint in nodes[name]["spec"].get("taints", []):
+            if taint["key"] in ("node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable"):
+                raise NotYet(f"{name} has the taint {taint['key']}")
+
+
+def pods_admitted(api: Api, minor: int) -> None:
+    account = api.get("/api/v1/namespaces/default/serviceaccounts/default")
+    if minor < 24 and not account.get("secrets"):
+        raise NotYet("the default ServiceAccount has no token")
+    if minor >= 21:
+        api.get("/api/v1/namespaces/default/configmaps/kube-root-ca.crt")
+
+
+def dns_running(api: Api) -> None:
+    """CoreDNS is the first pod, so this is also where a node that cannot run pods shows."""
+    pods = api.get(f"{_SYSTEM}/pods?labelSelector=k8s-app=kube-dns")["items"]
+    for pod in pods:
+        for container in pod["status"].get("containerStatuses", []):
+            if container["ready"]:
+                return
+            if container["state"].get("waiting", {}).get("reason") == "CrashLoopBackOff":
+                log = api.request("GET", f"{_SYSTEM}/pods/{pod['metadata']['name']}/log").text
+                raise ClusterError(f"coredns cannot start. {quote_log(log)}")
+    warnings = api.get(f"{_SYSTEM}/events?fieldSelector=type=Warning")["items"]
+    failures = [event for event in warnings if event["reason"] in ("FailedCreatePodSandBox", "Failed")]
+    if sum(event.get("count", 1) for event in failures) >= _FATAL_FAILURES:
+        raise ClusterError(f"the first pod, coredns, cannot start: {failures[-1]['message']}")
+    raise NotYet(f"coredns is not running: {warnings[-1]['message']}" if warnings else "coredns is not running")
+
+
+def dns_answers(supervisor: Supervisor, node: str) -> None:
+    """Ask as a pod on `node` would. An answer proves that node's kube-proxy, the routes and CoreDNS at once."""
+    labels = f"kubernetes.default.svc.{addresses.DOMAIN}.".encode().split(b".")
+    name = b"".join(bytes([len(label)]) + label for label in labels)
+    query = os.urandom(2) + struct.pack("!5H", 0x0100, 1, 0, 0, 0) + name + struct.pack("!2H", 1, 1)
+    # A new port each time: the kernel would send retries from an old one the way that the first went.
+    with supervisor.socket_in(node, socket.AF_INET, socket.SOCK_DGRAM) as connection:
+        connection.settimeout(_DNS_ANSWER_TIME * supervisor.setup.timeout_factor)
+        try:
+            connection.connect((addresses.DNS_SERVICE, 53))
+            connection.send(query)
+            answer = connection.recv(512)
+        except OSError as error:
+            raise NotYet(f"{node} cannot reach cluster DNS: {error}") from None
+    if socket.inet_aton(addresses.API_SERVICE) not in answer[len(query) :]:
+        raise NotYet("cluster DNS does not know the Service `kubernetes`")

@@ -1,0 +1,70 @@
+"""What the kernel does not clean up when a cluster's processes end: its cgroups and its files."""
+
+import os
+import signal
+import socket
+import struct
+from contextlib import suppress
+from pathlib import Path
+
+from anykube.cluster.folder import lock
+from anykube.cluster.supervisor.protocol import short_address
+from anykube.cluster.supervisor.setup import Setup
+from anykube.errors import ClusterError
+from anykube.sandbox import cgroups
+from anykube.sandbox.mounts import remove_tree
+
+_PATIENCE = 30
+
+
+def prepare(setup: Setup) -> None:
+    clean_up(setup, remove=False)
+    setup.volumes.mkdir(parents=True, exist_ok=True)
+    # Noted before they exist, so that no crash can leave one unknown.
+    setup.folder.cgroups.write_text("".join(f"{own / setup.cgroup}\n" for own in cgroups.own_folders()))
+
+
+def thaw(setup: Setup) -> None:
+    cgroups.thaw(_noted_cgroups(setup))
+
+
+def clean_up(setup: Setup, *, remove: bool) -> None:
+    cgroups.remove(_noted_cgroups(setup), timeout=_PATIENCE * setup.timeout_factor)
+    remove_tree(setup.data / "runc")
+    if remove:
+        remove_tree(setup.data)
+        setup.folder.remove()
+
+
+def force_stop(setup: Setup, *, remove: bool) -> None:
+    """End a cluster whose supervisor is dead or does not answer."""
+    if not setup.is_current():
+        return
+    _kill_server(setup)
+    thaw(setup)
+    try:
+        held = lock(setup.folder.running_lock, patience=_PATIENCE * setup.timeout_factor)
+    except FileNotFoundError:
+        return  # Its own janitor got there first.
+    if held is None:
+        raise ClusterError("its processes did not end when they were killed")
+    if setup.is_current():
+        clean_up(setup, remove=remove)
+
+
+def _kill_server(setup: Setup) -> None:
+    # The kernel says who listens. A stored number might by now belong to another process.
+    with suppress(OSError), socket.socket(socket.AF_UNIX) as connection, short_address(setup.folder.socket) as address:
+        connection.settimeout(1)
+        connection.connect(address)
+        pid, _, _ = struct.unpack("3i", connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))
+        if pid > 0:
+            os.kill(pid, signal.SIGKILL)
+
+
+def _noted_cgroups(setup: Setup) -> list[Path]:
+    try:
+        noted = [Path(line) for line in setup.folder.cgroups.read_text().splitlines()]
+    except FileNotFoundError:
+        return []
+    return [path for path in noted if path.name == setup.cgroup and path.is_relative_to(cgroups.ROOT)]

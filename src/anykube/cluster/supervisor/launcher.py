@@ -1,0 +1,99 @@
+"""Forking the janitor, the reaper and the server, each in its own namespaces."""
+
+import os
+import resource
+import signal
+import sys
+import traceback
+from collections.abc import Callable
+from contextlib import suppress
+from typing import NoReturn
+
+from anykube.cluster.folder import lock
+from anykube.cluster.supervisor import janitor
+from anykube.cluster.supervisor.setup import Setup
+from anykube.errors import ClusterError
+from anykube.sandbox import linux
+
+_READY = b"ready"
+_MOST_OPEN_FILES = 1024 * 1024
+
+
+def launch(setup: Setup) -> None:
+    """Return once the server listens."""
+    waiting, announce = os.pipe()
+    _fork(lambda: _be_janitor(setup, announce))
+    os.close(announce)
+    if os.read(waiting, len(_READY)) != _READY:
+        raise ClusterError(setup.folder.supervisor_log.read_text(errors="replace").strip() or "it was killed")
+
+
+def _be_janitor(setup: Setup, announce: int) -> None:
+    _detach(setup)
+    # Inherited by the forks below, so the lock is free only when all of them are gone.
+    if lock(setup.folder.running_lock, patience=setup.timeout_factor) is None:
+        raise ClusterError("it is running already")
+    if not setup.is_current():
+        raise ClusterError("it was deleted meanwhile")
+    janitor.prepare(setup)
+
+    linux.unshare(linux.CLONE_NEWPID)
+    reaper = _fork(lambda: _be_reaper(setup, announce))
+    os.close(announce)
+    signal.signal(signal.SIGTERM, lambda *_: os.kill(reaper, signal.SIGKILL))
+    os.waitid(os.P_PID, reaper, os.WEXITED | os.WNOWAIT)
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    os.waitpid(reaper, 0)
+    janitor.clean_up(setup, remove=setup.folder.is_abandoned())
+
+
+def _be_reaper(setup: Setup, announce: int) -> None:
+    linux.die_with_parent()
+    linux.unshare_mounts()
+    linux.mount("proc", "/proc", kind="proc")
+    server = _fork(lambda: _be_server(setup, announce))
+    os.close(announce)
+    signal.signal(signal.SIGTERM, lambda *_: os.kill(server, signal.SIGKILL))
+    while os.wait()[0] != server:
+        pass
+    janitor.thaw(setup)
+
+
+def _be_server(setup: Setup, announce: int) -> None:
+    from anykube.cluster.supervisor.server import Server
+
+    _, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (min(hard, _MOST_OPEN_FILES),) * 2)
+    server = Server(setup)
+    # Whoever launched us may be dead by now. Their lease then ends the cluster.
+    with suppress(BrokenPipeError):
+        os.write(announce, _READY)
+    os.close(announce)
+    server.serve()
+
+
+def _detach(setup: Setup) -> None:
+    os.setsid()
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT):
+        signal.signal(number, signal.SIG_DFL)
+    log = os.open(setup.folder.supervisor_log, os.O_WRONLY | os.O_TRUNC | os.O_APPEND)
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    os.dup2(log, 1)
+    os.dup2(log, 2)
+
+
+def _fork(life: Callable[[], None]) -> int:
+    return os.fork() or _live(life)
+
+
+def _live(life: Callable[[], None]) -> NoReturn:
+    status = 1
+    try:
+        life()
+        status = 0
+    except (ClusterError, OSError) as error:
+        print(error, file=sys.stderr, flush=True)
+    except Exception:
+        traceback.print_exc()
+    finally:
+        os._exit(status)

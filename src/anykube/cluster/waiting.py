@@ -1,0 +1,62 @@
+"""Waiting for a cluster that is starting, while watching for the component that keeps it from doing so."""
+
+import time
+from collections.abc import Callable
+
+from anykube.cluster.api import NotYet
+from anykube.cluster.supervisor.client import Supervisor
+from anykube.errors import ClusterError
+
+_PATIENCE = 120
+_POLL = 0.04
+_HEALTH_POLL = 0.25
+# One exit may be a race with another component's start. Three in a row are not.
+_FATAL_EXITS = 3
+_LOG_LINES = 15
+_LINE_LENGTH = 400
+
+
+class Waiter:
+    def __init__(self, supervisor: Supervisor, nodes: list[str]) -> None:
+        self._supervisor = supervisor
+        self._nodes = nodes
+        self._factor = supervisor.setup.timeout_factor
+        self._next_health_check = 0.0
+
+    def until(self, what: str, check: Callable[[], object]) -> None:
+        """Call `check` until it stops raising `NotYet`."""
+        patience = (_PATIENCE + 2 * len(self._nodes)) * self._factor
+        deadline = time.monotonic() + patience
+        while True:
+            try:
+                check()
+                return
+            except NotYet as state:
+                self._check_health()
+                if time.monotonic() > deadline:
+                    raise ClusterError(
+                        f"waited {patience:.0f} s for {what}, but {state}",
+                        remedy="On a slow machine, set ANYKUBE_TIMEOUT_FACTOR=3.",
+                    ) from None
+            time.sleep(_POLL * self._factor)
+
+    def _check_health(self) -> None:
+        if time.monotonic() < self._next_health_check:
+            return
+        self._next_health_check = time.monotonic() + _HEALTH_POLL * self._factor
+        status = self._supervisor.ask("status")
+        for node in self._nodes:
+            if not status[node]["running"]:
+                raise ClusterError(f"{node} stopped. {self._log_of(node, 'init')}")
+            for component, exits in status[node]["exits"].items():
+                if len(exits) >= _FATAL_EXITS:
+                    problem = f"{component} cannot start on {node}: it ends with status {exits[-1]}"
+                    raise ClusterError(f"{problem}. {self._log_of(node, component)}")
+
+    def _log_of(self, node: str, component: str) -> str:
+        return quote_log(self._supervisor.ask("log_tail", machine=node, service=component))
+
+
+def quote_log(log: str) -> str:
+    lines = [line[:_LINE_LENGTH] for line in log.splitlines() if line.strip()][-_LOG_LINES:]
+    return "\n    ".join(["The end of its log:", *lines]) if lines else "Its log is empty."

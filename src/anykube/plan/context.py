@@ -1,0 +1,40 @@
+"""Everything that a plan depends on."""
+
+from dataclasses import dataclass
+
+from anykube.config.spec import ClusterSpec, NodeSpec
+from anykube.plan import addresses
+from anykube.sandbox.spec import PACKAGES
+from anykube.versions import Version
+
+
+@dataclass(frozen=True)
+class Host:
+    """What the planner is told about the machine, since it may not look."""
+
+    timeout_factor: float = 1
+
+
+@dataclass(frozen=True)
+class Context:
+    cluster: ClusterSpec
+    node: NodeSpec
+    version: Version
+    host: Host
+
+    @property
+    def minor(self) -> int:
+        return self.version.minor
+
+    @property
+    def address(self) -> str:
+        return addresses.of_node(self.node)
+
+    @property
+    def api_server(self) -> str:
+        (control_plane,) = self.cluster.with_role("control-plane")
+        return f"https://{addresses.of_node(control_plane)}:{addresses.API_PORT}"
+
+
+def program(package: str, name: str) -> str:
+    return f"{PACKAGES}/{package}/bin/{name}"

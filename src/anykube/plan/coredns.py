@@ -1,0 +1,88 @@
+"""Cluster DNS, under the names that kubeadm gives it."""
+
+from anykube.plan import addresses, images, roles
+from anykube.plan.context import Context
+from anykube.plan.model import Manifest
+
+LABELS = {"k8s-app": "kube-dns"}
+
+_RBAC = "rbac.authorization.k8s.io"
+_METADATA = {"name": "coredns", "namespace": "kube-system"}
+_PORTS = (("dns", 53, "UDP"), ("dns-tcp", 53, "TCP"), ("metrics", 9153, "TCP"))
+
+
+def manifests(context: Context) -> list[Manifest]:
+    rules = [
+        {"apiGroups": [""], "resources": ["endpoints", "services", "pods", "namespaces"], "verbs": ["list", "watch"]},
+        {"apiGroups": ["discovery.k8s.io"], "resources": ["endpointslices"], "verbs": ["list", "watch"]},
+    ]
+    return [
+        {"apiVersion": "v1", "kind": "ServiceAccount", "metadata": _METADATA},
+        {"apiVersion": f"{_RBAC}/v1", "kind": "ClusterRole", "metadata": {"name": "system:coredns"}, "rules": rules},
+        {
+            "apiVersion": f"{_RBAC}/v1",
+            "kind": "ClusterRoleBinding",
+            "metadata": {"name": "system:coredns"},
+            "roleRef": {"apiGroup": _RBAC, "kind": "ClusterRole", "name": "system:coredns"},
+            "subjects": [{"kind": "ServiceAccount", **_METADATA}],
+        },
+        {"apiVersion": "v1", "kind": "ConfigMap", "metadata": _METADATA, "data": {"Corefile": _corefile()}},
+        {
+            "apiVersion": "v1",
+            "kind": "Service",
+            "metadata": {"name": "kube-dns", "namespace": "kube-system", "labels": LABELS},
+            "spec": {
+                "clusterIP": addresses.DNS_SERVICE,
+                "selector": LABELS,
+                "ports": [{"name": name, "port": port, "protocol": protocol} for name, port, protocol in _PORTS],
+            },
+        },
+        {
+            "apiVersion": "apps/v1",
+            "kind": "Deployment",
+            "metadata": {**_METADATA, "labels": LABELS},
+            "spec": {
+                "replicas": 1,
+                "selector": {"matchLabels": LABELS},
+                "template": {"metadata": {"labels": LABELS}, "spec": _pod(context)},
+            },
+        },
+    ]
+
+
+def _corefile() -> str:
+    # No cache: it would go on denying a Service that a test has just made.
+    return f"""\
+.:53 {{
+    errors
+    health
+    ready
+    kubernetes {addresses.DOMAIN} in-addr.arpa ip6.arpa {{
+        pods insecure
+    }}
+    prometheus :9153
+    reload
+    loadbalance
+}}
+"""
+
+
+def _pod(context: Context) -> Manifest:
+    tolerated = (roles.MASTER, roles.CONTROL_PLANE, "node.kubernetes.io/not-ready")
+    container = {
+        "name": "coredns",
+        "image": images.COREDNS,
+        "args": ["-conf", "/etc/coredns/Corefile"],
+        "ports": [{"name": name, "containerPort": port, "protocol": protocol} for name, port, protocol in _PORTS],
+        "volumeMounts": [{"name": "config-volume", "mountPath": "/etc/coredns", "readOnly": True}],
+    }
+    return {
+        "serviceAccountName": "coredns",
+        "priorityClassName": "system-cluster-critical",
+        "dnsPolicy": "Default",
+        # On the control plane, DNS outlasts whatever a test does to workers.
+        "nodeSelector": {roles.control_plane_labels(context.minor)[-1]: ""},
+        "tolerations": [{"key": key, "effect": "NoSchedule"} for key in tolerated],
+        "containers": [container],
+        "volumes": [{"name": "config-volume", "configMap": {"name": "coredns"}}],
+    }

@@ -1,0 +1,46 @@
+"""A plan as `--dry-run` prints it."""
+
+from typing import Any
+
+from anykube.plan.model import PKI, Certificate, ClusterPlan, Kubeconfig, NodePlan
+
+
+def describe(plan: ClusterPlan) -> dict[str, Any]:
+    return {"nodes": {node.name: _node(node) for node in plan.nodes}, "addons": list(plan.addons)}
+
+
+def _node(node: NodePlan) -> dict[str, Any]:
+    components = {
+        component.name: _without_empty(
+            command=component.command, files=component.files, credentials=_credentials(component.credentials)
+        )
+        for component in node.components
+    }
+    return _without_empty(
+        address=node.address,
+        podSubnet=node.pod_subnet,
+        labels=node.labels,
+        environment=node.environment,
+        maskedSysctls=list(node.masked_sysctls),
+        images=list(node.images),
+        clusterKeys=[f"{PKI}/{name}" for name in node.cluster_keys],
+        files=node.files,
+        credentials=_credentials(node.credentials),
+        components=components,
+    )
+
+
+def _credentials(credentials: tuple[Certificate | Kubeconfig, ...]) -> dict[str, str]:
+    return {credential.path: _credential(credential) for credential in credentials}
+
+
+def _credential(credential: Certificate | Kubeconfig) -> str:
+    who = " in ".join((credential.user, *credential.groups))
+    if isinstance(credential, Kubeconfig):
+        return f"kubeconfig of {who} for {credential.server}"
+    serves = f", serving {' '.join(credential.hosts)}" if credential.hosts else ""
+    return f"certificate of {who} from {credential.authority}{serves}"
+
+
+def _without_empty(**fields: object) -> dict[str, Any]:
+    return {name: value for name, value in fields.items() if value}

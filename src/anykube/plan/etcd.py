@@ -1,0 +1,34 @@
+"""etcd, with kubeadm's certificates and none of its care for a disk that is thrown away."""
+
+from anykube.plan.context import Context, program
+from anykube.plan.model import PKI, Certificate, Component
+
+
+def plan(context: Context) -> Component:
+    name, address = context.node.name, context.address
+    hosts = (name, "localhost", address, "127.0.0.1")
+    flags = {
+        "name": name,
+        "data-dir": "/var/lib/etcd",
+        "listen-client-urls": f"https://127.0.0.1:2379,https://{address}:2379",
+        "advertise-client-urls": f"https://{address}:2379",
+        "listen-peer-urls": f"https://{address}:2380",
+        "initial-advertise-peer-urls": f"https://{address}:2380",
+        "initial-cluster": f"{name}=https://{address}:2380",
+        "listen-metrics-urls": "http://127.0.0.1:2381",
+        "cert-file": f"{PKI}/etcd/server.crt",
+        "key-file": f"{PKI}/etcd/server.key",
+        "client-cert-auth": "true",
+        "trusted-ca-file": f"{PKI}/etcd/ca.crt",
+        "peer-cert-file": f"{PKI}/etcd/peer.crt",
+        "peer-key-file": f"{PKI}/etcd/peer.key",
+        "peer-client-cert-auth": "true",
+        "peer-trusted-ca-file": f"{PKI}/etcd/ca.crt",
+        # Writes still reach the kernel, so only a crash of the host can lose them.
+        "unsafe-no-fsync": "true",
+    }
+    credentials = (
+        Certificate(f"{PKI}/etcd/server", name, hosts=hosts, authority="etcd/ca"),
+        Certificate(f"{PKI}/etcd/peer", name, hosts=hosts, authority="etcd/ca"),
+    )
+    return Component("etcd", program("etcd", "etcd"), flags, credentials=credentials)

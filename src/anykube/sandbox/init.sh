@@ -1,0 +1,56 @@
+# A machine's PID 1, run by busybox. It starts the services whose names arrive on a pipe.
+set -eu
+
+busybox=/opt/anykube/busybox/bin/busybox
+state=/var/lib/anykube
+
+boot() {
+    # Pods may ask for mounts that propagate to and from their node.
+    $busybox mount --make-rshared /
+
+    for sysctl in "$@"; do
+        copy=/run/anykube/sysctls/$sysctl
+        $busybox mkdir -p "${copy%/*}"
+        $busybox cat "/proc/sys/$sysctl" >"$copy"
+        $busybox mount --bind "$copy" "/proc/sys/$sysctl"
+    done
+
+    # On v2, a cgroup that hands controllers to its children may hold no process itself.
+    if [ -e /sys/fs/cgroup/cgroup.controllers ]; then
+        $busybox mkdir -p /sys/fs/cgroup/init
+        echo $$ >/sys/fs/cgroup/init/cgroup.procs
+        read -r controllers </sys/fs/cgroup/cgroup.controllers
+        for controller in $controllers; do
+            echo "+$controller" >/sys/fs/cgroup/cgroup.subtree_control
+        done
+    fi
+
+    listen <>$state/start &
+    # While it waits, the shell also reaps orphans.
+    wait
+}
+
+listen() {
+    while read -r service; do
+        if ! is_started "$service"; then
+            # In a process group of its own, so that one signal stops the service and its keeper.
+            $busybox setsid $busybox sh "$0" keep "$service" &
+            echo $! >"$state/$service.group"
+        fi
+    done
+}
+
+is_started() {
+    [ -e "$state/$1.group" ] && read -r group <"$state/$1.group" && kill -0 "-$group" 2>/dev/null
+}
+
+keep() {
+    while :; do
+        status=0
+        $busybox sh "/etc/anykube/services/$1" >>"/var/log/$1.log" 2>&1 || status=$?
+        echo "$status" >>"$state/$1.exits"
+        $busybox sleep 1
+    done
+}
+
+"$@"

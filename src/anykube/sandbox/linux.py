@@ -1,0 +1,63 @@
+"""The system calls that Python 3.11 lacks."""
+
+import ctypes
+import os
+import signal
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import TypeVar
+
+T = TypeVar("T")
+
+CLONE_NEWNS = 0x00020000
+CLONE_NEWUSER = 0x10000000
+CLONE_NEWPID = 0x20000000
+CLONE_NEWNET = 0x40000000
+MS_BIND = 0x1000
+MS_REC = 0x4000
+MS_SLAVE = 0x80000
+_PR_SET_PDEATHSIG = 1
+
+_libc = ctypes.CDLL(None, use_errno=True)
+
+
+def unshare(flags: int) -> None:
+    _check(_libc.unshare(flags), "unshare")
+
+
+def mount(source: str | Path, target: str | Path, *, kind: str = "", flags: int = 0) -> None:
+    result = _libc.mount(os.fsencode(source), os.fsencode(target), kind.encode(), ctypes.c_ulong(flags), None)
+    _check(result, f"mount {target}")
+
+
+def unshare_mounts() -> None:
+    """From here on, this thread sees the host's new mounts, and the host sees none of its."""
+    unshare(CLONE_NEWNS)
+    mount("none", "/", flags=MS_REC | MS_SLAVE)
+
+
+def die_with_parent() -> None:
+    _check(_libc.prctl(_PR_SET_PDEATHSIG, ctypes.c_ulong(signal.SIGKILL)), "prctl")
+
+
+def in_new_thread(function: Callable[[], T]) -> T:
+    """Namespaces belong to threads, so one that is thrown away may change its own freely."""
+    with ThreadPoolExecutor(1) as thread:
+        return thread.submit(function).result()
+
+
+def in_network(namespace: int, function: Callable[[], T]) -> T:
+    """Call `function` in a network namespace. Sockets, threads and processes that it makes stay there."""
+
+    def enter_and_call() -> T:
+        _check(_libc.setns(namespace, CLONE_NEWNET), "setns")
+        return function()
+
+    return in_new_thread(enter_and_call)
+
+
+def _check(result: int, call: str) -> None:
+    if result != 0:
+        number = ctypes.get_errno()
+        raise OSError(number, f"{call}: {os.strerror(number)}")

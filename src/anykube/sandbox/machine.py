@@ -1,0 +1,98 @@
+"""One machine: a runc container with a root folder that outlasts its boots."""
+
+import json
+import os
+import subprocess
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import TypeVar
+
+from anykube.errors import ClusterError
+from anykube.sandbox import bundle, linux, rootfs
+from anykube.sandbox.mounts import remove_tree
+from anykube.sandbox.network import Network
+from anykube.sandbox.spec import MachineSpec
+
+T = TypeVar("T")
+
+_TAIL_BYTES = 16 * 1024
+
+
+class Machine:
+    def __init__(self, spec: MachineSpec, folder: Path, runc: Sequence[str]) -> None:
+        self.spec = spec
+        self.root = folder / "root"
+        self._folder = folder
+        self._runc = runc
+        self._state = self.root / "var/lib/anykube"
+        self._process: int | None = None
+        """The open /proc folder of its PID 1, which unlike a number never comes to mean another process."""
+
+    @property
+    def running(self) -> bool:
+        return self._process is not None and os.access("ns/net", os.F_OK, dir_fd=self._process)
+
+    def boot(self, network: Network, *, cgroup: str) -> None:
+        if not self.root.exists():
+            draft = self._folder / "draft"
+            remove_tree(draft)
+            rootfs.populate(draft, self.spec)
+            draft.rename(self.root)
+        remove_tree(self._state)
+        self._state.mkdir()
+        os.mkfifo(self._state / "start", 0o600)
+        # Held open, so that the pipe keeps what is written before PID 1 reads.
+        self._start_pipe = os.open(self._state / "start", os.O_RDWR)
+        (self._folder / "config.json").write_text(json.dumps(bundle.runtime_config(self.spec, cgroup=cgroup)))
+
+        pid_file = self._folder / "pid"
+        run = [*self._runc, "run", "--detach", "--no-new-keyring", "--pid-file", str(pid_file), self.spec.name]
+        with self._log("init").open("ab") as log:
+            status = subprocess.call(run, cwd=self._folder, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
+        try:
+            if status == 0:
+                self._process = os.open(f"/proc/{int(pid_file.read_text())}", os.O_RDONLY)
+                self._with_namespace(lambda namespace: network.connect(self.spec, namespace))
+        except (FileNotFoundError, ProcessLookupError):
+            status = 1
+        if status != 0:
+            raise ClusterError(f"{self.spec.name} could not boot:\n{self.log_tail('init').rstrip()}")
+
+    def start(self, services: Sequence[str]) -> None:
+        os.write(self._start_pipe, "".join(f"{service}\n" for service in services).encode())
+
+    def exits(self) -> dict[str, list[int]]:
+        """The statuses that each service has ended with since the boot."""
+        return {file.stem: [*map(int, file.read_text().split())] for file in self._state.glob("*.exits")}
+
+    def log_tail(self, service: str) -> str:
+        with self._log(service).open("rb") as log:
+            log.seek(max(0, log.seek(0, os.SEEK_END) - _TAIL_BYTES))
+            return log.read().decode(errors="replace")
+
+    def exec_command(
+        self, command: Sequence[str], *, environment: Mapping[str, str], terminal: bool, pid_file: Path
+    ) -> list[str]:
+        """The command line that runs `command` in this machine."""
+        self._require_running()
+        options = [f"--env={name}={value}" for name, value in environment.items()] + (["--tty"] if terminal else [])
+        # Through env, a command that is not there ends with 127 and a plain message.
+        return [*self._runc, "exec", f"--pid-file={pid_file}", *options, self.spec.name, "env", "--", *command]
+
+    def in_network(self, function: Callable[[], T]) -> T:
+        self._require_running()
+        return self._with_namespace(lambda namespace: linux.in_network(namespace, function))
+
+    def _with_namespace(self, function: Callable[[int], T]) -> T:
+        namespace = os.open("ns/net", os.O_RDONLY, dir_fd=self._process)
+        try:
+            return function(namespace)
+        finally:
+            os.close(namespace)
+
+    def _require_running(self) -> None:
+        if not self.running:
+            raise ClusterError(f"{self.spec.name} is not running")
+
+    def _log(self, service: str) -> Path:
+        return self.root / "var/log" / f"{service}.log"

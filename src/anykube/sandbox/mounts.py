@@ -1,0 +1,54 @@
+"""Reading the mount table, and removing folders without reaching through a mount."""
+
+import os
+import re
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+
+from anykube.errors import ClusterError
+
+
+@dataclass(frozen=True)
+class MountPoint:
+    path: Path
+    root: Path
+    """The part of the file system that is seen at `path`."""
+    kind: str
+    options: frozenset[str]
+
+
+def parse_mount_table(text: str) -> list[MountPoint]:
+    table = []
+    for line in filter(None, text.split("\n")):
+        place, filesystem = (part.split(" ") for part in line.split(" - ", 1))
+        options = frozenset(f"{place[5]},{filesystem[2]}".split(","))
+        table.append(MountPoint(_unescape(place[4]), _unescape(place[3]), filesystem[0], options))
+    return table
+
+
+def mount_table() -> list[MountPoint]:
+    return parse_mount_table(os.fsdecode(Path("/proc/self/mountinfo").read_bytes()))
+
+
+def remove_tree(folder: Path) -> None:
+    """Remove a folder that is ours. Links are removed, not followed; a mount below it stops us."""
+    if folder.is_symlink():
+        folder.unlink()
+    elif folder.exists():
+        refuse_mounts_below(folder)
+        shutil.rmtree(folder)
+
+
+def refuse_mounts_below(folder: Path) -> None:
+    real = folder.resolve()
+    for mount in mount_table():
+        if mount.path.is_relative_to(real):
+            raise ClusterError(
+                f"{folder} was not removed, because something is mounted at {mount.path}",
+                remedy="Unmount it and try again.",
+            )
+
+
+def _unescape(field: str) -> Path:
+    return Path(re.sub(r"\\([0-7]{3})", lambda octal: chr(int(octal[1], 8)), field))

@@ -1,0 +1,107 @@
+"""A sandbox's private network: one bridge in a namespace of its own, which also routes between machines."""
+
+import os
+import socket
+from collections.abc import Callable, Iterable
+from ipaddress import ip_interface, ip_network
+from pathlib import Path
+from typing import TypeVar
+
+from pyroute2 import IPRoute
+
+from anykube.sandbox import linux
+from anykube.sandbox.spec import MachineSpec
+
+T = TypeVar("T")
+
+_BRIDGE = "hub"
+# Old kubelets probe cloud metadata, and no test should see the host's.
+_LINK_LOCAL = "169.254.0.0/16"
+
+
+class Network:
+    def __init__(self, addresses: list[str]) -> None:
+        """`addresses` are the bridge's own. They are every machine's gateway."""
+        self._addresses = addresses
+        self._namespace = linux.in_new_thread(_new_namespace)
+        self.call(self._make_bridge)
+
+    def call(self, function: Callable[[], T]) -> T:
+        return linux.in_network(self._namespace, function)
+
+    def connect(self, machine: MachineSpec, namespace: int) -> None:
+        self.call(lambda: self._plug_in(machine, namespace))
+        linux.in_network(namespace, lambda: self._configure(machine))
+
+    def route_own_traffic(self, subnet: str, via: str) -> None:
+        """Send what starts beside the bridge, but nothing that a machine sent, to `subnet` through one machine."""
+
+        def add() -> None:
+            network = ip_network(subnet)
+            with IPRoute() as netlink:
+                netlink.route("replace", dst=subnet, gateway=via)
+                # What a machine does not handle itself would otherwise bounce between it and us.
+                family = socket.AF_INET if network.version == 4 else socket.AF_INET6
+                destination = {"dst": str(network.network_address), "dst_len": network.prefixlen}
+                netlink.rule("add", family=family, iifname=_BRIDGE, action="unreachable", priority=1, **destination)
+
+        self.call(add)
+
+    def _make_bridge(self) -> None:
+        # A redirect would teach machines shortcuts that outlive the machine that they lead to.
+        _set_sysctls(send_redirects="0", rp_filter="0", forwarding="1")
+        with IPRoute() as netlink:
+            netlink.link("add", ifname=_BRIDGE, kind="bridge", address=_mac(self._addresses[0]))
+            _bring_up(netlink, _BRIDGE, self._addresses)
+
+    def _plug_in(self, machine: MachineSpec, namespace: int) -> None:
+        mac = _mac(machine.addresses[0])
+        port = "m" + mac.replace(":", "")
+        with IPRoute() as netlink:
+            # The port of the machine's last boot can outlive it for a moment.
+            for stale in netlink.link_lookup(ifname=port):
+                netlink.link("del", index=stale)
+            peer = {"ifname": "eth0", "net_ns_fd": namespace, "address": mac}
+            (bridge,) = netlink.link_lookup(ifname=_BRIDGE)
+            netlink.link("add", ifname=port, kind="veth", peer=peer, master=bridge, state="up")
+            for subnet in machine.subnets:
+                netlink.route("replace", dst=subnet, gateway=_same_family(subnet, machine.addresses))
+
+    def _configure(self, machine: MachineSpec) -> None:
+        _set_sysctls(rp_filter="0", forwarding="1")
+        with IPRoute() as netlink:
+            _bring_up(netlink, "eth0", machine.addresses)
+            for address in machine.addresses:
+                everywhere = "0.0.0.0/0" if ip_interface(address).version == 4 else "::/0"
+                netlink.route("add", dst=everywhere, gateway=_same_family(address, self._addresses))
+
+
+def _new_namespace() -> int:
+    linux.unshare(linux.CLONE_NEWNET)
+    return os.open("/proc/thread-self/ns/net", os.O_RDONLY)
+
+
+def _bring_up(netlink: IPRoute, device: str, addresses: Iterable[str]) -> None:
+    (index,) = netlink.link_lookup(ifname=device)
+    for address in map(ip_interface, addresses):
+        netlink.addr("add", index=index, address=str(address.ip), prefixlen=address.network.prefixlen)
+    netlink.link("set", index=1, state="up")
+    netlink.link("set", index=index, state="up")
+    netlink.route("add", dst=_LINK_LOCAL, type="unreachable")
+
+
+def _set_sysctls(**values: str) -> None:
+    """Set IPv4 options for every device of this thread's network namespace, present and future."""
+    for devices in Path("/proc/sys/net/ipv4/conf").iterdir():
+        for name, value in values.items():
+            (devices / name).write_text(value)
+
+
+def _same_family(subnet: str, addresses: Iterable[str]) -> str:
+    version = ip_interface(subnet).version
+    return next(str(address.ip) for address in map(ip_interface, addresses) if address.version == version)
+
+
+def _mac(address: str) -> str:
+    """The same on every boot, so that neighbours' caches stay right."""
+    return "02:42:" + ip_interface(address).ip.packed[-4:].hex(":")

@@ -1,0 +1,30 @@
+"""What a machine is made of. Specs travel to the supervisor as JSON."""
+
+from dataclasses import dataclass, field
+
+PACKAGES = "/opt/anykube"
+"""Where a machine finds programs from the cache, one folder per package."""
+
+
+@dataclass(frozen=True)
+class Mount:
+    source: str
+    target: str
+    read_only: bool = False
+
+
+@dataclass(frozen=True)
+class MachineSpec:
+    name: str
+    addresses: list[str]
+    """With their prefix lengths."""
+    subnets: list[str] = field(default_factory=list)
+    """What the rest of the network reaches through this machine."""
+    files: dict[str, str] = field(default_factory=dict)
+    """Written on the first boot only, so that later edits last."""
+    services: dict[str, list[str]] = field(default_factory=dict)
+    """Commands that, once started, are restarted whenever they end."""
+    environment: dict[str, str] = field(default_factory=dict)
+    mounts: list[Mount] = field(default_factory=list)
+    masked_sysctls: list[str] = field(default_factory=list)
+    """Host-wide settings, as paths below /proc/sys, that the machine gets a copy of."""
