@@ -189,7 +189,7 @@ def test_an_entry_that_others_depend_on_stays_and_the_lock_goes(path):
 
 
 def test_huge_files_and_folders_are_refused(path):
-    os.truncate(path, kubeconfig.LARGEST_FILE + 1)
+    os.truncate(path, kubeconfig.document.LARGEST_FILE + 1)
     for target, cause in [(path, "over 16 MiB"), (path.parent, "not a file"), (path / "below", "Not a directory")]:
         with pytest.raises(InputError, match=cause):
             kubeconfig.check(target)

@@ -1,4 +1,4 @@
-"""`python -m anykube.cluster.supervisor start|stop|remove`, with a `Setup` on standard input."""
+"""`python -m anykube.cluster.supervisor start|stop|remove SETUP`, where SETUP is JSON."""
 
 import os
 import sys
@@ -10,8 +10,7 @@ from anykube.cluster.supervisor.setup import Setup
 from anykube.errors import AnykubeError
 
 
-def main(action: str) -> None:
-    setup = msgspec.json.decode(sys.stdin.read(), type=Setup)
+def main(action: str, setup: Setup) -> None:
     os.umask(0o022)
     os.chdir("/")
     try:
@@ -24,4 +23,4 @@ def main(action: str) -> None:
 
 
 if __name__ == "__main__":
-    main(sys.argv[1])
+    main(sys.argv[1], msgspec.json.decode(sys.argv[2], type=Setup))

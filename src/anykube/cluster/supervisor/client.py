@@ -86,6 +86,8 @@ class Supervisor:
         # The launcher imports what we imported, and nothing from the folder that we happen to be in.
         path = os.pathsep.join(entry for entry in sys.path if entry)
         command = ["env", f"PYTHONPATH={path}", sys.executable, "-BP", "-m", "anykube.cluster.supervisor", action]
-        result = subprocess.run(command, input=json.dumps(asdict(self.setup)), capture_output=True, text=True)
+        result = subprocess.run(
+            [*command, json.dumps(asdict(self.setup))], stdin=subprocess.DEVNULL, capture_output=True, text=True
+        )
         if result.returncode != 0:
             raise ClusterError(f"could not {action} the cluster {self._name}: {result.stderr.strip()}")

@@ -1,190 +1,31 @@
-"""Making kubeconfigs, and adding them to the user's own without disturbing it.
+"""Editing a kubeconfig in place.
 
 No YAML writer gives a file back exactly as it was. So the parser only tells where our entries are, and the text is
 edited at those places.
 """
 
-import base64
 import codecs
 import json
-import os
 import re
-import signal
 import textwrap
-import time
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
-from anykube import settings
 from anykube.errors import InputError
-from anykube.files import write_atomically
+from anykube.kubeconfig.storage import ELSEWHERE, real_path, replace_file
+from anykube.kubeconfig.text import dump, list_item, scalar
 
 LARGEST_FILE = 16 * 2**20
-LOCK_SECONDS = 20
-
-_SECTIONS = ("clusters", "contexts", "users")
-_CURRENT = "current-context"
+SECTIONS = ("clusters", "contexts", "users")
+CURRENT = "current-context"
 _ENCODINGS = {codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}
-# kubectl reads YAML 1.1, in which `no` and `on` are not text.
-_NEEDS_NO_QUOTES = re.compile(r"(?!(y|n|yes|no|on|off|true|false|null)$)[a-z][\w.:/+=-]*(?<!:)", re.I | re.ASCII)
-_ELSEWHERE = "or choose another file with --kubeconfig or KUBECONFIG."
 
 _Node = Any  # of ruamel.yaml, which is slow to import; None where there is none
 _Edit = tuple[int, int, str]  # what replaces the text from one offset to another
 
 
-def build(name: str, *, server: str, ca: bytes, certificate: bytes, key: bytes) -> dict[str, Any]:
-    """A kubeconfig whose cluster, user and context are all called `name`. Certificates and key are PEM."""
-    ca_data, certificate_data, key_data = (base64.b64encode(pem).decode() for pem in (ca, certificate, key))
-    return {
-        "apiVersion": "v1",
-        "kind": "Config",
-        "clusters": [{"name": name, "cluster": {"server": server, "certificate-authority-data": ca_data}}],
-        "contexts": [{"name": name, "context": {"cluster": name, "user": name}}],
-        "users": [{"name": name, "user": {"client-certificate-data": certificate_data, "client-key-data": key_data}}],
-        _CURRENT: name,
-    }
-
-
-def dump(config: Mapping[str, Any]) -> str:
-    return "".join(f"{_scalar(key)}:{_after_colon(value)}" for key, value in config.items())
-
-
-def check(explicit: Path | None = None) -> Path:
-    """The file that `merge` would write, once it is known to parse and be writable. Changes nothing."""
-    files = _candidates(explicit)
-    path = next((file for file in files if os.path.exists(file)), files[-1])  # noqa: PTH110 - never raises
-    with _explained(path):
-        if not _discards(path):
-            _Document(path)
-            _require_writable(path)
-    return path
-
-
-def merge(config: Mapping[str, Any], explicit: Path | None = None) -> Path:
-    """Add a kubeconfig's entries to the user's, in place of any of the same name, and switch to its context."""
-    path = check(explicit)
-    if not _discards(path):
-        with _explained(path), _locked(path):
-            _Document(path).merge(config)
-    return path
-
-
-def remove(name: str, explicit: Path | None = None) -> list[Path]:
-    """Take `name` out of every file in use, and return those that changed. One bad file does not spare the others."""
-    changed, errors = [], []
-    for path in _candidates(explicit):
-        try:
-            with _explained(path):
-                # The lock is a file too, so look first: one that is not ours may be in a read-only folder.
-                if path.is_file() and _Document(path).mentions(name):
-                    _require_writable(path)
-                    with _locked(path):
-                        _Document(path).remove(name)
-                    changed.append(path)
-        except InputError as error:
-            errors.append(error)
-    if errors:
-        raise errors[0]
-    return changed
-
-
-def _scalar(value: object) -> str:
-    plain = isinstance(value, str) and _NEEDS_NO_QUOTES.fullmatch(value)
-    return str(value) if plain else json.dumps(value, ensure_ascii=False)
-
-
-def _after_colon(value: object) -> str:
-    if value and isinstance(value, dict):
-        return "\n" + textwrap.indent(dump(value), "  ")
-    if value and isinstance(value, list):
-        return "\n" + "".join(map(_list_item, value))
-    return f" {_scalar(value)}\n"
-
-
-def _list_item(value: object) -> str:
-    return "-" + textwrap.indent(dump(value), "  ")[1:] if isinstance(value, dict) else f"- {_scalar(value)}\n"
-
-
-def _candidates(explicit: Path | None) -> list[Path]:
-    listed = dict.fromkeys(Path(part) for part in os.environ.get("KUBECONFIG", "").split(os.pathsep) if part)
-    return [explicit] if explicit else list(listed) or [Path.home() / ".kube" / "config"]
-
-
-def _real(path: Path) -> Path:
-    return Path(os.path.realpath(path))  # Path.resolve raises RuntimeError on a loop of links
-
-
-def _discards(path: Path) -> bool:
-    return _real(path) == Path(os.devnull)
-
-
-@contextmanager
-def _explained(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise InputError(f"Cannot update {path}: {error.strerror}", remedy=f"Put that right, {_ELSEWHERE}") from None
-
-
-def _require_writable(path: Path) -> None:
-    target = _real(path)
-    folders = [next(folder for folder in file.absolute().parents if folder.exists()) for file in (path, target)]
-    for place in [*folders, target] if target.exists() else folders:
-        if not os.access(place, os.W_OK):
-            raise InputError(f"Cannot update {path}: {place} is read-only", remedy=f"Make it writable, {_ELSEWHERE}")
-
-
-@contextmanager
-def _locked(path: Path) -> Iterator[None]:
-    """Hold client-go's lock. It goes by the name that was opened, so a link and its target have one each."""
-    with ExitStack() as held:
-        for file in dict.fromkeys([_real(path.parent) / path.name, _real(path)]):
-            file.parent.mkdir(parents=True, exist_ok=True)
-            lock = Path(f"{file}.lock")
-            patience = LOCK_SECONDS * settings.timeout_factor()
-            deadline = time.monotonic() + patience
-            while not _try_lock(lock, held):
-                if time.monotonic() > deadline:
-                    raise InputError(
-                        f"{path} is still locked after {patience:g} seconds",
-                        remedy=f"If no other program is writing to it, remove {lock}.",
-                    )
-                time.sleep(0.02)
-        yield
-
-
-def _try_lock(lock: Path, held: ExitStack) -> bool:
-    # Ctrl-C must not come between taking the lock and arranging for its release.
-    mask = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT, signal.SIGTERM, signal.SIGHUP})
-    try:
-        lock.touch(0o600, exist_ok=False)
-        held.callback(lock.unlink, missing_ok=True)
-    except FileExistsError:
-        return False
-    finally:
-        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
-    return True
-
-
-def _replace(target: Path, content: bytes) -> None:
-    if not target.exists():
-        write_atomically(target, content, mode=0o600)
-        return
-    old = target.stat()
-    draft = target.with_name(f".{target.name}.new")
-    try:
-        write_atomically(draft, content, mode=0o600)
-        os.chown(draft, old.st_uid, old.st_gid)
-        draft.chmod(old.st_mode)
-        draft.replace(target)
-    finally:
-        draft.unlink(missing_ok=True)
-
-
-class _Document:
+class Document:
     """A kubeconfig's text and the places of its parts. It is good for one change."""
 
     def __init__(self, path: Path) -> None:
@@ -198,23 +39,23 @@ class _Document:
 
     def merge(self, config: Mapping[str, Any]) -> None:
         expected, edits = _outline(self._root), []
-        for section in _SECTIONS:
+        for section in SECTIONS:
             entries = {entry["name"]: entry for entry in config[section]}
             expected[section] += [name for name in entries if name not in expected[section]]
             if section in self._fields:
                 edits += self._put(section, entries)
-        expected[_CURRENT] = [config[_CURRENT]]
-        if _CURRENT in self._fields:
-            edits.append(self._set(_CURRENT, config[_CURRENT]))
+        expected[CURRENT] = [config[CURRENT]]
+        if CURRENT in self._fields:
+            edits.append(self._set(CURRENT, config[CURRENT]))
         if missing := {key: value for key, value in config.items() if key not in self._fields}:
             edits.append(self._extend(missing))
         self._save(edits, expected)
 
     def remove(self, name: str) -> None:
         before = _outline(self._root)
-        edits = [edit for section in _SECTIONS if name in before[section] for edit in self._drop(section, name)]
-        if before[_CURRENT] == [name]:
-            edits.append(self._set(_CURRENT, ""))
+        edits = [edit for section in SECTIONS if name in before[section] for edit in self._drop(section, name)]
+        if before[CURRENT] == [name]:
+            edits.append(self._set(CURRENT, ""))
         self._save(edits, {key: [other for other in names if other != name] for key, names in before.items()})
 
     def _put(self, section: str, entries: dict[str, Any]) -> list[_Edit]:
@@ -230,7 +71,7 @@ class _Document:
         # Lines that look like comments but are indented further may be the end of a multi-line string.
         end = self._block_end(sequence, comments=f" {{0,{len(indent)}}}#")
         places = [(*self._item_lines(item), entry) for item, entry in ours] + [(end, end, entry) for entry in new]
-        return [(start, stop, textwrap.indent(_list_item(entry), indent)) for start, stop, entry in places]
+        return [(start, stop, textwrap.indent(list_item(entry), indent)) for start, stop, entry in places]
 
     def _drop(self, section: str, name: str) -> Iterator[_Edit]:
         sequence = self._fields[section][1]
@@ -258,9 +99,9 @@ class _Document:
         if _is_flow(self._root):
             return start, end, space + json.dumps(value)
         if not (value and isinstance(value, list)):
-            return start, end, space + _scalar(value)
+            return start, end, space + scalar(value)
         line_end = self._text.index("\n", end) + 1
-        items = textwrap.indent("".join(map(_list_item, value)), self._margin())
+        items = textwrap.indent("".join(map(list_item, value)), self._margin())
         return colon, line_end, self._text[end:line_end] + items
 
     def _extend(self, fields: dict[str, Any]) -> _Edit:
@@ -306,13 +147,13 @@ class _Document:
     def _read(self) -> None:
         try:
             if not self._path.is_file() and self._path.stat():
-                raise InputError(f"{self._path} is not a file", remedy=f"Move it away, {_ELSEWHERE}")
+                raise InputError(f"{self._path} is not a file", remedy=f"Move it away, {ELSEWHERE}")
             with self._path.open("rb") as file:
                 content = file.read(LARGEST_FILE + 1)
         except FileNotFoundError:
             content = b""
         if len(content) > LARGEST_FILE:
-            raise InputError(f"{self._path} is over {LARGEST_FILE // 2**20} MiB", remedy=f"Shorten it, {_ELSEWHERE}")
+            raise InputError(f"{self._path} is over {LARGEST_FILE // 2**20} MiB", remedy=f"Shorten it, {ELSEWHERE}")
         self._encoding = _ENCODINGS.get(content[:2], "utf-8")
         try:
             text = content.decode(self._encoding)
@@ -342,9 +183,9 @@ class _Document:
         if root and root.id != "mapping" and not _is_null(root):
             raise self._broken(root.start_mark.line, "this is not a kubeconfig")
         for name, (key, value) in _fields(root).items():
-            shape = "sequence" if name in _SECTIONS else "scalar" if name == _CURRENT else value.id
+            shape = "sequence" if name in SECTIONS else "scalar" if name == CURRENT else value.id
             if value.id != shape and not _is_null(value):
-                raise self._broken(key.start_mark.line, f"{name} must be {'a name' if name == _CURRENT else 'a list'}")
+                raise self._broken(key.start_mark.line, f"{name} must be {'a name' if name == CURRENT else 'a list'}")
             if name == "kind" and value.value not in ("Config", ""):
                 raise self._broken(key.start_mark.line, "this is not a kubeconfig: its kind is not Config")
         return root
@@ -362,20 +203,20 @@ class _Document:
         if not intact:
             raise InputError(
                 f"Cannot change {self._path} safely: YAML anchors tie its entries together, or its lines end in CR",
-                remedy=f"Rewrite it with the output of `kubectl config view --raw`, {_ELSEWHERE}",
+                remedy=f"Rewrite it with the output of `kubectl config view --raw`, {ELSEWHERE}",
             )
-        _replace(_real(self._path), (self._bom + text).encode(self._encoding))
+        replace_file(real_path(self._path), (self._bom + text).encode(self._encoding))
 
     def _broken(self, lines_before: int, problem: str) -> InputError:
-        return InputError(f"{self._path}, line {lines_before + 1}: {problem}", remedy=f"Correct it, {_ELSEWHERE}")
+        return InputError(f"{self._path}, line {lines_before + 1}: {problem}", remedy=f"Correct it, {ELSEWHERE}")
 
 
 def _outline(root: _Node) -> dict[str, list[str]]:
     """The names that each section holds, and that of the current context."""
     values = {key: value for key, (_, value) in _fields(root).items()}
-    outline = {section: [_name(item) for item in _items(values.get(section))] for section in _SECTIONS}
-    current = values.get(_CURRENT)
-    return outline | {_CURRENT: [current.value] if current and current.value else []}
+    outline = {section: [_name(item) for item in _items(values.get(section))] for section in SECTIONS}
+    current = values.get(CURRENT)
+    return outline | {CURRENT: [current.value] if current and current.value else []}
 
 
 def _fields(node: _Node) -> dict[str, tuple[_Node, _Node]]:

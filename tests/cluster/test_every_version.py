@@ -1,0 +1,175 @@
+"""One set of checks, on a three-node cluster of each version."""
+
+import base64
+import json
+import re
+import sys
+from pathlib import Path
+
+import httpx
+import pytest
+
+import support
+from anykube import Cluster, CommandError, binaries
+from anykube.pki import KeyPair
+from anykube.progress import Progress
+from support.clusters import (
+    apply,
+    eventually,
+    first_pod_reaches_a_service,
+    get,
+    manifest,
+    pod,
+    read_until,
+    run_pod,
+    running,
+    volume_claim,
+    volume_pod,
+    wait_ready,
+)
+
+QUICK = ["1.18", "1.22", "1.24", "1.30", "1.34"]
+# Every other minor that conda-forge has. The last test says when this list is out of date.
+SLOW = ["1.20", "1.21", "1.23", "1.25", "1.29", "1.31", "1.32", "1.33"]
+
+
+@pytest.fixture(scope="module", params=[*QUICK, *(pytest.param(minor, marks=pytest.mark.slow) for minor in SLOW)])
+def cluster(request):
+    with Cluster.create(kubernetes=request.param, workers=2) as cluster:
+        assert cluster.kubernetes.startswith(f"v{request.param}.")
+        yield cluster
+
+
+@pytest.fixture(scope="module")
+def web(cluster):
+    """A pod on the first worker, behind a Service."""
+    script = "echo serving; mkdir /tmp/www; echo hello >/tmp/www/index.html; exec httpd -f -p 8080 -h /tmp/www"
+    probe = {"readinessProbe": {"httpGet": {"port": 8080}, "periodSeconds": 1}}
+    service = manifest("Service", "web", spec={"selector": {"app": "web"}, "ports": [{"port": 80, "targetPort": 8080}]})
+    apply(cluster, pod("web", script, node=cluster.nodes[1], container=probe), service)
+    wait_ready(cluster, "web")
+    return get(cluster, "pod", "web")
+
+
+def test_the_first_pod_reaches_a_service(cluster):
+    first_pod_reaches_a_service(cluster)
+
+
+def test_every_node_runs_the_version_and_is_ready(cluster):
+    nodes = {node["metadata"]["name"]: node for node in get(cluster, "nodes")["items"]}
+    assert list(nodes) == [node.name for node in cluster.nodes]
+    assert {node["status"]["nodeInfo"]["kubeletVersion"] for node in nodes.values()} == {cluster.kubernetes}
+    assert json.loads(cluster.kubectl("get", "--raw=/version"))["gitVersion"] == cluster.kubernetes
+    assert [node["spec"]["podCIDR"] for node in nodes.values()] == [f"10.244.{number}.0/24" for number in range(3)]
+    assert [bool(node["spec"].get("taints")) for node in nodes.values()] == [True, False, False]
+
+
+def test_the_scheduler_spreads_pods_over_the_workers_only(cluster):
+    term = {"labelSelector": {"matchLabels": {"group": "spread"}}, "topologyKey": "kubernetes.io/hostname"}
+    apart = {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}}
+    pods = [pod(f"spread-{number}", affinity=apart) for number in range(3)]
+    for each in pods:
+        each["metadata"]["labels"]["group"] = "spread"
+    apply(cluster, *pods)
+
+    def placements():
+        items = get(cluster, "pods", "-l", "group=spread")["items"]
+        return all(item["status"].get("conditions") for item in items) and [i["spec"].get("nodeName") for i in items]
+
+    assert set(eventually(placements)) == {cluster.nodes[1].name, cluster.nodes[2].name, None}
+
+
+def test_a_pod_reaches_another_node_by_address_and_by_service_name(cluster, web):
+    script = f"wget -qO- http://{web['status']['podIP']}:8080; until wget -T 2 -qO- http://web; do :; done"
+    assert run_pod(cluster, pod("caller", script, node=cluster.nodes[2])).count("hello") == 2
+
+
+def test_logs_and_exec(cluster, web):
+    assert cluster.kubectl("logs", "web") == "serving\n"
+    assert cluster.kubectl("exec", "-i", "web", "--", "sh", "-c", "hostname; cat", input="typed") == "web\ntyped"
+
+
+def test_port_forward(cluster, web):
+    with running("anykube", "exec", "-n", cluster.name, "--", "kubectl", "port-forward", "web", ":8080") as forward:
+        address = re.search(r"127\.0\.0\.1:\d+", read_until(forward.stdout, "127.0.0.1"))[0]
+        assert httpx.get(f"http://{address}", trust_env=False).text == "hello\n"
+
+
+def test_a_volume_written_without_root_is_found_on_another_node(cluster):
+    apply(cluster, volume_claim("data"))
+    user = {"runAsUser": 1000}
+    writer = volume_pod("writer", "echo kept >/data/file", claim="data", node=cluster.nodes[1], securityContext=user)
+    run_pod(cluster, writer)
+    assert run_pod(cluster, volume_pod("reader", "cat /data/file", claim="data", node=cluster.nodes[2])) == "kept\n"
+
+
+def test_garbage_is_collected(cluster):
+    apply(cluster, manifest("ConfigMap", "owner"))
+    uid = get(cluster, "configmap", "owner")["metadata"]["uid"]
+    reference = {"apiVersion": "v1", "kind": "ConfigMap", "name": "owner", "uid": uid}
+    apply(cluster, manifest("ConfigMap", "owned", metadata={"ownerReferences": [reference]}))
+    assert "configmap/owned" in cluster.kubectl("get", "configmaps", "-o", "name")
+    cluster.kubectl("delete", "configmap", "owner")
+    eventually(lambda: "configmap/owned" not in cluster.kubectl("get", "configmaps", "-o", "name"))
+
+
+def test_components_have_their_own_identities_and_no_more(cluster):
+    worker, control_plane = cluster.nodes[1], cluster.nodes[0]
+    for node, kubeconfig, user in [
+        (worker, "/etc/kubernetes/kubelet.conf", f"system:node:{worker.name}"),
+        (worker, "/var/lib/kube-proxy/kubeconfig.conf", "system:kube-proxy"),
+        (control_plane, "/etc/kubernetes/scheduler.conf", "system:kube-scheduler"),
+        (control_plane, "/etc/kubernetes/controller-manager.conf", "system:kube-controller-manager"),
+    ]:
+        with pytest.raises(CommandError, match=f'User "{user}" cannot create'):
+            node.exec("kubectl", "--kubeconfig", kubeconfig, "create", "namespace", "forbidden")
+    assert worker.exec("ls", "/etc/kubernetes/pki") == "ca.crt\n"
+
+
+def test_webhook_and_aggregated_api_served_from_inside(cluster, tmp_path):
+    authority = KeyPair.authority("extension")
+    pair = authority.issue("extension", hosts=["extension.default.svc"])
+    (tmp_path / "pair").write_bytes(pair.public + pair.private)
+    (tmp_path / "proxy").write_text(cluster.nodes[0].exec("cat", "/etc/kubernetes/pki/front-proxy-ca.crt"))
+    program = [sys.executable, Path(*support.__path__, "extension_server.py"), tmp_path / "pair", tmp_path / "proxy"]
+    where = {
+        "service": {"name": "extension", "namespace": "default"},
+        "caBundle": base64.b64encode(authority.public).decode(),
+    }
+    webhook = {
+        "name": "mark.example.test",
+        "clientConfig": where,
+        "objectSelector": {"matchLabels": {"mark": "me"}},
+        "rules": [{"apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": ["configmaps"]}],
+        "sideEffects": "None",
+        "admissionReviewVersions": ["v1"],
+        "timeoutSeconds": 2,
+    }
+    api = {**where, "group": "example.test", "version": "v1", "groupPriorityMinimum": 1, "versionPriority": 1}
+    marked = json.dumps(manifest("ConfigMap", "", metadata={"generateName": "marked-", "labels": {"mark": "me"}}))
+
+    with running("anykube", "exec", "-n", cluster.name, "--inside", "--", *program) as server:
+        address, port = server.stdout.readline().split()
+        apply(
+            cluster,
+            manifest("Service", "extension", spec={"ports": [{"port": 443}]}),
+            manifest(
+                "Endpoints", "extension", subsets=[{"addresses": [{"ip": address}], "ports": [{"port": int(port)}]}]
+            ),
+            manifest("MutatingWebhookConfiguration", "mark", "admissionregistration.k8s.io/v1", webhooks=[webhook]),
+        )
+        admitted = eventually(
+            lambda: cluster.kubectl("create", "-f", "-", "-o", "jsonpath={.data.admitted}", input=marked)
+        )
+        assert admitted == "yes"
+
+        apply(cluster, manifest("APIService", "v1.example.test", "apiregistration.k8s.io/v1", spec=api))
+        seen = eventually(lambda: cluster.kubectl("get", "--raw=/apis/example.test/v1/whoami"))
+        assert json.loads(seen) == {"proxy": "front-proxy-client", "user": "kubernetes-admin"}
+        cluster.kubectl("delete", "apiservice", "v1.example.test")
+
+
+@pytest.mark.slow
+def test_no_minor_of_conda_forge_is_left_out():
+    offers = binaries.list_versions(Progress())
+    assert {offer.version.series for offer in offers if "conda-forge" in offer.sources} == {*QUICK, *SLOW}

@@ -1,0 +1,44 @@
+import os
+import sys
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+from anykube import Cluster
+from support.clusters import NEWEST, delete_all
+
+settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _own_environment(tmp_path_factory):
+    """Tests share the user's download cache, and touch neither their clusters nor their kubeconfig."""
+    home = tmp_path_factory.mktemp("session")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("ANYKUBE_STATE", str(home / "state"))
+        patch.setenv("KUBECONFIG", str(home / "kubeconfig"))
+        patch.setenv("ANYKUBE_SOURCES", os.environ.get("ANYKUBE_SOURCES", "conda-forge,apt"))
+        patch.setenv("ANYKUBE_EGRESS", "off")
+        patch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
+        for name in ("ANYKUBE_CLUSTER", "ARTIFACTS"):
+            patch.delenv(name, raising=False)
+        yield
+        delete_all()
+
+
+@pytest.fixture(scope="session")
+def shared(_own_environment):
+    """One three-node cluster for all tests that leave it as they found it."""
+    with Cluster.create("shared", kubernetes=NEWEST, workers=2) as cluster:
+        yield cluster
+
+
+@pytest.fixture
+def state(tmp_path, monkeypatch):
+    """A state folder and a kubeconfig for one test alone."""
+    monkeypatch.setenv("ANYKUBE_STATE", str(tmp_path / "state"))
+    monkeypatch.setenv("KUBECONFIG", str(tmp_path / "kubeconfig"))
+    yield tmp_path / "state"
+    delete_all()

@@ -1,0 +1,585 @@
+nodes:
+  golden-control-plane:
+    address: 172.18.0.2
+    podSubnet: 10.244.0.0/24
+    labels:
+      node-role.kubernetes.io/master: ''
+    environment:
+      PATH: /usr/local/sbin:/usr/local/bin:/opt/anykube/kubernetes/bin:/opt/anykube/containerd/bin:/opt/anykube/runc/bin:/opt/anykube/iptables/bin:/usr/sbin:/usr/bin:/sbin:/bin
+      HOME: /root
+      container: anykube
+      KUBECONFIG: /etc/kubernetes/admin.conf
+    maskedSysctls:
+    - kernel/keys/root_maxbytes
+    - kernel/keys/root_maxkeys
+    - kernel/panic
+    - kernel/panic_on_oops
+    - vm/overcommit_memory
+    - vm/panic_on_oom
+    images:
+    - anykube.local/pause:1
+    - anykube.local/coredns:1
+    - anykube.local/toolbox:latest
+    clusterKeys:
+    - /etc/kubernetes/pki/ca.crt
+    - /etc/kubernetes/pki/ca.key
+    - /etc/kubernetes/pki/front-proxy-ca.crt
+    - /etc/kubernetes/pki/etcd/ca.crt
+    - /etc/kubernetes/pki/sa.pub
+    - /etc/kubernetes/pki/sa.key
+    files:
+      /etc/hosts: |
+        127.0.0.1 localhost
+        ::1 localhost
+        172.18.0.2 golden-control-plane
+        172.18.0.3 golden-worker
+      /etc/resolv.conf: ''
+    credentials:
+      /etc/kubernetes/admin.conf: kubeconfig of kubernetes-admin in system:masters for https://172.18.0.2:6443
+    components:
+      etcd:
+        command:
+        - /opt/anykube/etcd/bin/etcd
+        - --name=golden-control-plane
+        - --data-dir=/var/lib/etcd
+        - --listen-client-urls=https://127.0.0.1:2379,https://172.18.0.2:2379
+        - --advertise-client-urls=https://172.18.0.2:2379
+        - --listen-peer-urls=https://172.18.0.2:2380
+        - --initial-advertise-peer-urls=https://172.18.0.2:2380
+        - --initial-cluster=golden-control-plane=https://172.18.0.2:2380
+        - --listen-metrics-urls=http://127.0.0.1:2381
+        - --cert-file=/etc/kubernetes/pki/etcd/server.crt
+        - --key-file=/etc/kubernetes/pki/etcd/server.key
+        - --client-cert-auth=true
+        - --trusted-ca-file=/etc/kubernetes/pki/etcd/ca.crt
+        - --peer-cert-file=/etc/kubernetes/pki/etcd/peer.crt
+        - --peer-key-file=/etc/kubernetes/pki/etcd/peer.key
+        - --peer-client-cert-auth=true
+        - --peer-trusted-ca-file=/etc/kubernetes/pki/etcd/ca.crt
+        - --unsafe-no-fsync=true
+        credentials:
+          /etc/kubernetes/pki/etcd/server: certificate of golden-control-plane from etcd/ca, serving golden-control-plane localhost 172.18.0.2 127.0.0.1
+          /etc/kubernetes/pki/etcd/peer: certificate of golden-control-plane from etcd/ca, serving golden-control-plane localhost 172.18.0.2 127.0.0.1
+      kube-apiserver:
+        command:
+        - /opt/anykube/kubernetes/bin/kube-apiserver
+        - --advertise-address=172.18.0.2
+        - --secure-port=6443
+        - --tls-cert-file=/etc/kubernetes/pki/apiserver.crt
+        - --tls-private-key-file=/etc/kubernetes/pki/apiserver.key
+        - --client-ca-file=/etc/kubernetes/pki/ca.crt
+        - --authorization-mode=Node,RBAC
+        - --enable-admission-plugins=NodeRestriction
+        - --enable-bootstrap-token-auth=true
+        - --allow-privileged=true
+        - --service-cluster-ip-range=10.96.0.0/16
+        - --etcd-servers=https://127.0.0.1:2379
+        - --etcd-cafile=/etc/kubernetes/pki/etcd/ca.crt
+        - --etcd-certfile=/etc/kubernetes/pki/apiserver-etcd-client.crt
+        - --etcd-keyfile=/etc/kubernetes/pki/apiserver-etcd-client.key
+        - --kubelet-client-certificate=/etc/kubernetes/pki/apiserver-kubelet-client.crt
+        - --kubelet-client-key=/etc/kubernetes/pki/apiserver-kubelet-client.key
+        - --kubelet-preferred-address-types=InternalIP,ExternalIP,Hostname
+        - --proxy-client-cert-file=/etc/kubernetes/pki/front-proxy-client.crt
+        - --proxy-client-key-file=/etc/kubernetes/pki/front-proxy-client.key
+        - --requestheader-allowed-names=front-proxy-client
+        - --requestheader-client-ca-file=/etc/kubernetes/pki/front-proxy-ca.crt
+        - --requestheader-extra-headers-prefix=X-Remote-Extra-
+        - --requestheader-group-headers=X-Remote-Group
+        - --requestheader-username-headers=X-Remote-User
+        - --service-account-issuer=https://kubernetes.default.svc.cluster.local
+        - --service-account-key-file=/etc/kubernetes/pki/sa.pub
+        - --service-account-signing-key-file=/etc/kubernetes/pki/sa.key
+        - --insecure-port=0
+        credentials:
+          /etc/kubernetes/pki/apiserver: certificate of kube-apiserver from ca, serving kubernetes kubernetes.default kubernetes.default.svc kubernetes.default.svc.cluster.local 10.96.0.1 golden-control-plane 172.18.0.2 localhost 127.0.0.1
+          /etc/kubernetes/pki/apiserver-kubelet-client: certificate of kube-apiserver-kubelet-client in system:masters from ca
+          /etc/kubernetes/pki/apiserver-etcd-client: certificate of kube-apiserver-etcd-client from etcd/ca
+          /etc/kubernetes/pki/front-proxy-client: certificate of front-proxy-client from front-proxy-ca
+      kube-controller-manager:
+        command:
+        - /opt/anykube/kubernetes/bin/kube-controller-manager
+        - --kubeconfig=/etc/kubernetes/controller-manager.conf
+        - --authentication-kubeconfig=/etc/kubernetes/controller-manager.conf
+        - --authorization-kubeconfig=/etc/kubernetes/controller-manager.conf
+        - --bind-address=127.0.0.1
+        - --leader-elect=false
+        - --port=0
+        - --cluster-name=golden
+        - --cluster-cidr=10.244.0.0/16
+        - --service-cluster-ip-range=10.96.0.0/16
+        - --controllers=*,bootstrapsigner,tokencleaner
+        - --use-service-account-credentials=true
+        - --service-account-private-key-file=/etc/kubernetes/pki/sa.key
+        - --root-ca-file=/etc/kubernetes/pki/ca.crt
+        - --client-ca-file=/etc/kubernetes/pki/ca.crt
+        - --requestheader-client-ca-file=/etc/kubernetes/pki/front-proxy-ca.crt
+        - --cluster-signing-cert-file=/etc/kubernetes/pki/ca.crt
+        - --cluster-signing-key-file=/etc/kubernetes/pki/ca.key
+        - --enable-hostpath-provisioner=true
+        - --kube-api-qps=200
+        - --kube-api-burst=400
+        - --node-monitor-period=500ms
+        credentials:
+          /etc/kubernetes/controller-manager.conf: kubeconfig of system:kube-controller-manager for https://172.18.0.2:6443
+      kube-scheduler:
+        command:
+        - /opt/anykube/kubernetes/bin/kube-scheduler
+        - --kubeconfig=/etc/kubernetes/scheduler.conf
+        - --authentication-kubeconfig=/etc/kubernetes/scheduler.conf
+        - --authorization-kubeconfig=/etc/kubernetes/scheduler.conf
+        - --bind-address=127.0.0.1
+        - --leader-elect=false
+        - --port=0
+        credentials:
+          /etc/kubernetes/scheduler.conf: kubeconfig of system:kube-scheduler for https://172.18.0.2:6443
+      containerd:
+        command:
+        - /opt/anykube/containerd/bin/containerd
+        - --config=/etc/containerd/config.toml
+        files:
+          /etc/containerd/config.toml: |
+            version = 2
+
+            [plugins."io.containerd.grpc.v1.cri"]
+            sandbox_image = "anykube.local/pause:1"
+            restrict_oom_score_adj = true
+            disable_hugetlb_controller = true
+            disable_apparmor = true
+
+            [plugins."io.containerd.grpc.v1.cri".cni]
+            bin_dir = "/opt/cni/bin"
+            conf_dir = "/etc/cni/net.d"
+
+            [plugins."io.containerd.grpc.v1.cri".registry]
+            config_path = "/etc/containerd/certs.d"
+
+            [plugins."io.containerd.grpc.v1.cri".containerd]
+            snapshotter = "overlayfs"
+            default_runtime_name = "runc"
+
+            [plugins."io.containerd.grpc.v1.cri".containerd.runtimes.runc]
+            runtime_type = "io.containerd.runc.v2"
+
+            [plugins."io.containerd.grpc.v1.cri".containerd.runtimes.test-handler]
+            runtime_type = "io.containerd.runc.v2"
+          /etc/containerd/certs.d/_default/hosts.toml: |
+            [host."http://172.18.0.1:10999"]
+            capabilities = [
+                "pull",
+                "resolve",
+            ]
+          /etc/cni/net.d/10-anykube.conflist: |
+            {
+              "cniVersion": "0.3.1",
+              "name": "anykube",
+              "plugins": [
+                {
+                  "type": "ptp",
+                  "ipam": {
+                    "type": "host-local",
+                    "dataDir": "/run/cni-ipam-state",
+                    "ranges": [
+                      [
+                        {
+                          "subnet": "10.244.0.0/24"
+                        }
+                      ]
+                    ],
+                    "routes": [
+                      {
+                        "dst": "0.0.0.0/0"
+                      }
+                    ]
+                  }
+                },
+                {
+                  "type": "portmap",
+                  "capabilities": {
+                    "portMappings": true
+                  }
+                }
+              ]
+            }
+          /opt/cni/bin/bandwidth: |
+            #!/bin/sh
+            exec /opt/anykube/cni/bin/bandwidth "$@"
+          /opt/cni/bin/bridge: |
+            #!/bin/sh
+            exec /opt/anykube/cni/bin/bridge "$@"
+          /opt/cni/bin/host-local: |
+            #!/bin/sh
+            exec /opt/anykube/cni/bin/host-local "$@"
+          /opt/cni/bin/loopback: |
+            #!/bin/sh
+            exec /opt/anykube/cni/bin/loopback "$@"
+          /opt/cni/bin/portmap: |
+            #!/bin/sh
+            exec /opt/anykube/cni/bin/portmap "$@"
+          /opt/cni/bin/ptp: |
+            #!/bin/sh
+            exec /opt/anykube/cni/bin/ptp "$@"
+      kubelet:
+        command:
+        - /opt/anykube/kubernetes/bin/kubelet
+        - --config=/var/lib/kubelet/config.yaml
+        - --kubeconfig=/etc/kubernetes/kubelet.conf
+        - --node-ip=172.18.0.2
+        - --container-runtime=remote
+        - --container-runtime-endpoint=unix:///run/containerd/containerd.sock
+        - --register-with-taints=node-role.kubernetes.io/master=:NoSchedule
+        files:
+          /var/lib/kubelet/config.yaml: |
+            apiVersion: kubelet.config.k8s.io/v1beta1
+            kind: KubeletConfiguration
+            authentication:
+              x509:
+                clientCAFile: /etc/kubernetes/pki/ca.crt
+            tlsCertFile: /var/lib/kubelet/pki/kubelet.crt
+            tlsPrivateKeyFile: /var/lib/kubelet/pki/kubelet.key
+            clusterDNS:
+            - 10.96.0.10
+            clusterDomain: cluster.local
+            staticPodPath: /etc/kubernetes/manifests
+            cgroupDriver: cgroupfs
+            failSwapOn: false
+            imageGCHighThresholdPercent: 100
+            evictionHard:
+              nodefs.available: 0%
+              nodefs.inodesFree: 0%
+              imagefs.available: 0%
+            nodeStatusUpdateFrequency: 1s
+            nodeStatusReportFrequency: 5m
+          /etc/kubernetes/manifests/.keep: ''
+        credentials:
+          /etc/kubernetes/kubelet.conf: kubeconfig of system:node:golden-control-plane in system:nodes for https://172.18.0.2:6443
+          /var/lib/kubelet/pki/kubelet: certificate of system:node:golden-control-plane in system:nodes from ca, serving golden-control-plane 172.18.0.2
+      kube-proxy:
+        command:
+        - /opt/anykube/kubernetes/bin/kube-proxy
+        - --config=/var/lib/kube-proxy/config.conf
+        files:
+          /var/lib/kube-proxy/config.conf: |
+            apiVersion: kubeproxy.config.k8s.io/v1alpha1
+            kind: KubeProxyConfiguration
+            clientConnection:
+              kubeconfig: /var/lib/kube-proxy/kubeconfig.conf
+            clusterCIDR: 10.244.0.0/16
+            mode: iptables
+            iptables:
+              minSyncPeriod: 100ms
+            conntrack:
+              maxPerCore: 0
+              tcpEstablishedTimeout: 0s
+              tcpCloseWaitTimeout: 0s
+            oomScoreAdj: 0
+        credentials:
+          /var/lib/kube-proxy/kubeconfig.conf: kubeconfig of system:kube-proxy for https://172.18.0.2:6443
+  golden-worker:
+    address: 172.18.0.3
+    podSubnet: 10.244.1.0/24
+    environment:
+      PATH: /usr/local/sbin:/usr/local/bin:/opt/anykube/kubernetes/bin:/opt/anykube/containerd/bin:/opt/anykube/runc/bin:/opt/anykube/iptables/bin:/usr/sbin:/usr/bin:/sbin:/bin
+      HOME: /root
+      container: anykube
+    maskedSysctls:
+    - kernel/keys/root_maxbytes
+    - kernel/keys/root_maxkeys
+    - kernel/panic
+    - kernel/panic_on_oops
+    - vm/overcommit_memory
+    - vm/panic_on_oom
+    images:
+    - anykube.local/pause:1
+    - anykube.local/toolbox:latest
+    clusterKeys:
+    - /etc/kubernetes/pki/ca.crt
+    files:
+      /etc/hosts: |
+        127.0.0.1 localhost
+        ::1 localhost
+        172.18.0.2 golden-control-plane
+        172.18.0.3 golden-worker
+      /etc/resolv.conf: ''
+    components:
+      containerd:
+        command:
+        - /opt/anykube/containerd/bin/containerd
+        - --config=/etc/containerd/config.toml
+        files:
+          /etc/containerd/config.toml: |
+            version = 2
+
+            [plugins."io.containerd.grpc.v1.cri"]
+            sandbox_image = "anykube.local/pause:1"
+            restrict_oom_score_adj = true
+            disable_hugetlb_controller = true
+            disable_apparmor = true
+
+            [plugins."io.containerd.grpc.v1.cri".cni]
+            bin_dir = "/opt/cni/bin"
+            conf_dir = "/etc/cni/net.d"
+
+            [plugins."io.containerd.grpc.v1.cri".registry]
+            config_path = "/etc/containerd/certs.d"
+
+            [plugins."io.containerd.grpc.v1.cri".containerd]
+            snapshotter = "overlayfs"
+            default_runtime_name = "runc"
+
+            [plugins."io.containerd.grpc.v1.cri".containerd.runtimes.runc]
+            runtime_type = "io.containerd.runc.v2"
+
+            [plugins."io.containerd.grpc.v1.cri".containerd.runtimes.test-handler]
+            runtime_type = "io.containerd.runc.v2"
+          /etc/containerd/certs.d/_default/hosts.toml: |
+            [host."http://172.18.0.1:10999"]
+            capabilities = [
+                "pull",
+                "resolve",
+            ]
+          /etc/cni/net.d/10-anykube.conflist: |
+            {
+              "cniVersion": "0.3.1",
+              "name": "anykube",
+              "plugins": [
+                {
+                  "type": "ptp",
+                  "ipam": {
+                    "type": "host-local",
+                    "dataDir": "/run/cni-ipam-state",
+                    "ranges": [
+                      [
+                        {
+                          "subnet": "10.244.1.0/24"
+                        }
+                      ]
+                    ],
+                    "routes": [
+                      {
+                        "dst": "0.0.0.0/0"
+                      }
+                    ]
+                  }
+                },
+                {
+                  "type": "portmap",
+                  "capabilities": {
+                    "portMappings": true
+                  }
+                }
+              ]
+            }
+          /opt/cni/bin/bandwidth: |
+            #!/bin/sh
+            exec /opt/anykube/cni/bin/bandwidth "$@"
+          /opt/cni/bin/bridge: |
+            #!/bin/sh
+            exec /opt/anykube/cni/bin/bridge "$@"
+          /opt/cni/bin/host-local: |
+            #!/bin/sh
+            exec /opt/anykube/cni/bin/host-local "$@"
+          /opt/cni/bin/loopback: |
+            #!/bin/sh
+            exec /opt/anykube/cni/bin/loopback "$@"
+          /opt/cni/bin/portmap: |
+            #!/bin/sh
+            exec /opt/anykube/cni/bin/portmap "$@"
+          /opt/cni/bin/ptp: |
+            #!/bin/sh
+            exec /opt/anykube/cni/bin/ptp "$@"
+      kubelet:
+        command:
+        - /opt/anykube/kubernetes/bin/kubelet
+        - --config=/var/lib/kubelet/config.yaml
+        - --kubeconfig=/etc/kubernetes/kubelet.conf
+        - --node-ip=172.18.0.3
+        - --container-runtime=remote
+        - --container-runtime-endpoint=unix:///run/containerd/containerd.sock
+        files:
+          /var/lib/kubelet/config.yaml: |
+            apiVersion: kubelet.config.k8s.io/v1beta1
+            kind: KubeletConfiguration
+            authentication:
+              x509:
+                clientCAFile: /etc/kubernetes/pki/ca.crt
+            tlsCertFile: /var/lib/kubelet/pki/kubelet.crt
+            tlsPrivateKeyFile: /var/lib/kubelet/pki/kubelet.key
+            clusterDNS:
+            - 10.96.0.10
+            clusterDomain: cluster.local
+            staticPodPath: /etc/kubernetes/manifests
+            cgroupDriver: cgroupfs
+            failSwapOn: false
+            imageGCHighThresholdPercent: 100
+            evictionHard:
+              nodefs.available: 0%
+              nodefs.inodesFree: 0%
+              imagefs.available: 0%
+            nodeStatusUpdateFrequency: 1s
+            nodeStatusReportFrequency: 5m
+          /etc/kubernetes/manifests/.keep: ''
+        credentials:
+          /etc/kubernetes/kubelet.conf: kubeconfig of system:node:golden-worker in system:nodes for https://172.18.0.2:6443
+          /var/lib/kubelet/pki/kubelet: certificate of system:node:golden-worker in system:nodes from ca, serving golden-worker 172.18.0.3
+      kube-proxy:
+        command:
+        - /opt/anykube/kubernetes/bin/kube-proxy
+        - --config=/var/lib/kube-proxy/config.conf
+        files:
+          /var/lib/kube-proxy/config.conf: |
+            apiVersion: kubeproxy.config.k8s.io/v1alpha1
+            kind: KubeProxyConfiguration
+            clientConnection:
+              kubeconfig: /var/lib/kube-proxy/kubeconfig.conf
+            clusterCIDR: 10.244.0.0/16
+            mode: iptables
+            iptables:
+              minSyncPeriod: 100ms
+            conntrack:
+              maxPerCore: 0
+              tcpEstablishedTimeout: 0s
+              tcpCloseWaitTimeout: 0s
+            oomScoreAdj: 0
+        credentials:
+          /var/lib/kube-proxy/kubeconfig.conf: kubeconfig of system:kube-proxy for https://172.18.0.2:6443
+addons:
+- apiVersion: v1
+  kind: ServiceAccount
+  metadata:
+    name: coredns
+    namespace: kube-system
+- apiVersion: rbac.authorization.k8s.io/v1
+  kind: ClusterRole
+  metadata:
+    name: system:coredns
+  rules:
+  - apiGroups:
+    - ''
+    resources:
+    - endpoints
+    - services
+    - pods
+    - namespaces
+    verbs:
+    - list
+    - watch
+  - apiGroups:
+    - discovery.k8s.io
+    resources:
+    - endpointslices
+    verbs:
+    - list
+    - watch
+- apiVersion: rbac.authorization.k8s.io/v1
+  kind: ClusterRoleBinding
+  metadata:
+    name: system:coredns
+  roleRef:
+    apiGroup: rbac.authorization.k8s.io
+    kind: ClusterRole
+    name: system:coredns
+  subjects:
+  - kind: ServiceAccount
+    name: coredns
+    namespace: kube-system
+- apiVersion: v1
+  kind: ConfigMap
+  metadata:
+    name: coredns
+    namespace: kube-system
+  data:
+    Corefile: |
+      .:53 {
+          errors
+          health
+          ready
+          kubernetes cluster.local in-addr.arpa ip6.arpa {
+              pods insecure
+          }
+          prometheus :9153
+          reload
+          loadbalance
+      }
+- apiVersion: v1
+  kind: Service
+  metadata:
+    name: kube-dns
+    namespace: kube-system
+    labels:
+      k8s-app: kube-dns
+  spec:
+    clusterIP: 10.96.0.10
+    selector:
+      k8s-app: kube-dns
+    ports:
+    - name: dns
+      port: 53
+      protocol: UDP
+    - name: dns-tcp
+      port: 53
+      protocol: TCP
+    - name: metrics
+      port: 9153
+      protocol: TCP
+- apiVersion: apps/v1
+  kind: Deployment
+  metadata:
+    name: coredns
+    namespace: kube-system
+    labels:
+      k8s-app: kube-dns
+  spec:
+    replicas: 1
+    selector:
+      matchLabels:
+        k8s-app: kube-dns
+    template:
+      metadata:
+        labels:
+          k8s-app: kube-dns
+      spec:
+        serviceAccountName: coredns
+        priorityClassName: system-cluster-critical
+        dnsPolicy: Default
+        nodeSelector:
+          node-role.kubernetes.io/master: ''
+        tolerations:
+        - key: node-role.kubernetes.io/master
+          effect: NoSchedule
+        - key: node-role.kubernetes.io/control-plane
+          effect: NoSchedule
+        - key: node.kubernetes.io/not-ready
+          effect: NoSchedule
+        containers:
+        - name: coredns
+          image: anykube.local/coredns:1
+          args:
+          - -conf
+          - /etc/coredns/Corefile
+          ports:
+          - name: dns
+            containerPort: 53
+            protocol: UDP
+          - name: dns-tcp
+            containerPort: 53
+            protocol: TCP
+          - name: metrics
+            containerPort: 9153
+            protocol: TCP
+          volumeMounts:
+          - name: config-volume
+            mountPath: /etc/coredns
+            readOnly: true
+        volumes:
+        - name: config-volume
+          configMap:
+            name: coredns
+- apiVersion: storage.k8s.io/v1
+  kind: StorageClass
+  metadata:
+    name: standard
+    annotations:
+      storageclass.kubernetes.io/is-default-class: 'true'
+  provisioner: kubernetes.io/host-path
+  volumeBindingMode: WaitForFirstConsumer
