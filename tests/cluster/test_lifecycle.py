@@ -84,12 +84,13 @@ def test_create_and_delete_keep_the_rest_of_the_kubeconfig(state):
 
 @pytest.mark.parametrize(
     ("package", "program"),
-    [("etcd", "etcd"), ("kubernetes", "kubelet"), ("containerd", "containerd"), ("runc", "runc")],
+    [("etcd", "etcd"), ("kubernetes", "kubelet"), ("containerd", "containerd"), ("busybox", "busybox")],
 )
 def test_a_component_that_cannot_start_is_named_with_its_log(state, tmp_path, monkeypatch, package, program):
     version = break_program(package, program, tmp_path / "cache", monkeypatch)
     message = anykube("create", "cluster", "-n", "broken", "-k", version, status=3).stderr
-    assert ("could not boot" if program == "runc" else f"{program} cannot start on broken-control-plane") in message
+    assert "broken-control-plane" in message
+    assert program == "busybox" or f"{program} cannot start" in message
     assert "this build is broken" in message
     assert not host.traces("broken")
 

@@ -31,7 +31,8 @@ class Api:
             base_url=f"https://127.0.0.1:{port}",
             verify=tls,
             trust_env=False,
-            timeout=_REQUEST_TIME * timeout_factor,
+            # A server that waits for etcd takes connections and leaves them hanging.
+            timeout=httpx.Timeout(_REQUEST_TIME * timeout_factor, connect=timeout_factor),
             headers={"User-Agent": "anykube"},
         )
 

@@ -16,7 +16,7 @@ from anykube.versions import Version
 
 
 def describe_host() -> Host:
-    return Host(timeout_factor=settings.timeout_factor())
+    return Host(timeout_factor=settings.timeout_factor(), egress=settings.egress())
 
 
 @contextmanager

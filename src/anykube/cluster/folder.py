@@ -74,7 +74,8 @@ class ClusterFolder:
             with self.lease.open("rb") as file:
                 if wait:
                     fcntl.flock(file, fcntl.LOCK_SH)
-                return _try(file.fileno(), fcntl.LOCK_SH) and self.lease.exists()
+                # A lease that was cancelled or replaced meanwhile has no name any more.
+                return _try(file.fileno(), fcntl.LOCK_SH) and os.fstat(file.fileno()).st_nlink > 0
         except FileNotFoundError:
             return False
 

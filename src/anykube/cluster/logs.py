@@ -1,10 +1,15 @@
 """Copying out what explains a failure: every node's logs, and the state of the cluster's objects."""
 
+import os
 import shutil
 import tarfile
 import tempfile
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
+from typing import IO
 
 from anykube.cluster import jobs
 from anykube.cluster.handle import Handle
@@ -26,15 +31,21 @@ def export_logs(cluster: Handle, target: Path) -> None:
         with tempfile.TemporaryFile() as archive:
             cluster.supervisor.ask("archive_logs", [archive.fileno()], machine=node)
             archive.seek(0)
-            with tarfile.open(fileobj=archive) as tar:
-                tar.extractall(target / node, filter=_only_files)
-    for name, arguments in _OBJECTS.items():
-        (target / name).write_text(_ask_kubectl(cluster, arguments))
+            _extract_files(archive, target / node)
+    with ThreadPoolExecutor() as pool:
+        for name, answer in zip(_OBJECTS, pool.map(partial(_ask_kubectl, cluster), _OBJECTS.values()), strict=True):
+            (target / name).write_text(answer)
 
 
-def _only_files(member: tarfile.TarInfo, target: str) -> tarfile.TarInfo | None:
-    # The links in /var/log/containers would point into the host's /var/log.
-    return tarfile.data_filter(member, target) if member.isfile() else None
+def _extract_files(archive: IO[bytes], target: Path) -> None:
+    # Files only: the links in /var/log/containers would point into the host's /var/log.
+    with suppress(tarfile.ReadError), tarfile.open(fileobj=archive) as tar:
+        for member in filter(tarfile.TarInfo.isfile, tar):
+            file = target / Path(os.path.normpath(f"/{member.name}")).relative_to("/")
+            file.parent.mkdir(parents=True, exist_ok=True)
+            if content := tar.extractfile(member):
+                with file.open("wb") as copy:
+                    shutil.copyfileobj(content, copy)
 
 
 def _ask_kubectl(cluster: Handle, arguments: Sequence[str]) -> str:

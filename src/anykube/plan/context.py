@@ -13,6 +13,7 @@ class Host:
     """What the planner is told about the machine, since it may not look."""
 
     timeout_factor: float = 1
+    egress: bool = False
 
 
 @dataclass(frozen=True)
