@@ -1,13 +1,16 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: test test-slow lint format demo
+.PHONY: test test-slow test-guest lint format demo
 
 test: lint
 	$(BIN)/pytest --durations=10
 
 test-slow: .venv/installed
 	$(BIN)/pytest -m slow --durations=0 --durations-min=30
+
+test-guest: .venv/installed
+	$(BIN)/pytest -m slow --durations=0 --durations-min=30 tests/test_guest.py
 
 lint: .venv/installed
 	$(BIN)/ruff check

@@ -6,6 +6,7 @@ import pytest
 from hypothesis import settings
 
 from anykube import Cluster
+from support import host
 from support.clusters import NEWEST, delete_all
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
@@ -26,6 +27,11 @@ def _own_environment(tmp_path_factory):
             patch.delenv(name, raising=False)
         yield
         delete_all()
+
+
+@pytest.fixture(scope="session", autouse=True)
+def sysctls_at_the_start():
+    return host.sysctls()
 
 
 @pytest.fixture(scope="session")

@@ -3,11 +3,21 @@
 import math
 import os
 import platform
+import sys
 from pathlib import Path
 
 from anykube.errors import InputError
 
 _ARCHITECTURES = {"x86_64": "amd64", "amd64": "amd64", "aarch64": "arm64", "arm64": "arm64"}
+
+
+def require_linux() -> None:
+    if sys.platform != "linux":
+        vm = "wsl --install" if sys.platform == "win32" else "limactl start"
+        raise InputError(
+            f"clusters need a Linux kernel, and this is {platform.system()}",
+            remedy=f"Run anykube in a Linux VM, such as the one that `{vm}` makes. docs/hosts.md shows how.",
+        )
 
 
 def cache_dir() -> Path:

@@ -25,6 +25,8 @@ from support.clusters import NEWEST, anykube, eventually, read_until, running
         ("create cluster --workers -1", "cannot have -1 workers"),
         ("create cluster --format json", "--dry-run"),
         ("create cluster --kubeconfig /", "not a file"),
+        ("create cluster --host-port 6443", "nodes use port 6443"),
+        ("create cluster --host-port 70000", "not a port"),
         ("delete clusters", "--all"),
         ("delete cluster -n ..", "cannot name a cluster"),
         ("get nodes -n absent", "no cluster named absent"),
@@ -45,9 +47,9 @@ def test_bad_input_is_refused_before_anything_starts(state, arguments, message):
     assert not list(state.glob("clusters/*"))
 
 
-@pytest.mark.parametrize("variable", ["ANYKUBE_EGRESS", "ANYKUBE_TIMEOUT_FACTOR", "ANYKUBE_SOURCES"])
+@pytest.mark.parametrize("variable", ["EGRESS", "TIMEOUT_FACTOR", "SOURCES", "PRIVILEGE", "REGISTRY_MIRROR"])
 def test_a_bad_setting_is_named(state, monkeypatch, variable):
-    monkeypatch.setenv(variable, "nonsense")
+    monkeypatch.setenv(f"ANYKUBE_{variable}", "nonsense")
     assert variable in anykube("create", "cluster", "-k", NEWEST, status=2).stderr
 
 
@@ -63,7 +65,7 @@ def test_get(shared):
     listed = json.loads(anykube("get", "clusters", "--format=json").stdout)
     assert {"name": "shared", "kubernetes": shared.kubernetes, "nodes": 3, "state": "running"} in listed
     nodes = anykube("get", "nodes", env=os.environ | {"ANYKUBE_CLUSTER": "shared"}).stdout
-    assert nodes.splitlines()[2].split() == ["shared-worker", "worker", "172.18.0.3"]
+    assert nodes.splitlines()[2].split() == ["shared-worker", "worker", "172.18.0.3", "running"]
     assert anykube("get", "kubeconfig", "-n", "shared").stdout == shared.kubeconfig.read_text()
     versions = json.loads(anykube("get", "versions", "--format=json").stdout)
     assert [each["cached"] for each in versions if each["version"] == shared.kubernetes] == [True]

@@ -5,7 +5,6 @@ import signal
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -17,22 +16,12 @@ from support import host
 from support.broken import break_program
 from support.clusters import NEWEST, anykube, eventually, first_pod_reaches_a_service, read_until, running
 
-# Counters, and the list of devices that a loaded module adds to.
-VOLATILE = ("fs/dentry-state", "fs/file-nr", "fs/inode-", "fs/quota/", "fs/aio-nr", "kernel/random/", "kernel/pty/nr")
-VOLATILE += ("kernel/ns_last_pid", "kernel/perf_event_max_sample_rate", "net/netfilter/nf_conntrack_count")
-
 
 def host_state():
-    sysctls = {}
-    for file in Path("/proc/sys").rglob("*"):
-        name = str(file.relative_to("/proc/sys"))
-        if not name.startswith(VOLATILE) and not name.endswith("stat_refresh"):
-            with suppress(OSError):
-                sysctls[name] = file.read_bytes()
     (iptables,) = provide_only(["iptables"], binaries.resolve(NEWEST, Progress()), Progress()).values()
     rules = subprocess.run([iptables.root / "bin/iptables-save"], capture_output=True, text=True, check=True).stdout
     return {
-        **sysctls,
+        **host.sysctls(),
         "firewall": [line for line in rules.splitlines() if not line.startswith("#")],
         "routes": Path("/proc/net/route").read_text(),
         "ipv6 routes": [line.split()[:5] for line in Path("/proc/net/ipv6_route").read_text().splitlines()],
@@ -46,13 +35,19 @@ def all_cgroups():
     return {path for path, _, _ in os.walk("/sys/fs/cgroup") if "/anykube-shared-" not in path}
 
 
-def test_the_host_is_the_same_before_during_and_after(state):
+def test_the_host_is_the_same_before_during_and_after(state, sysctls_at_the_start):
     before, cgroups_before = host_state(), all_cgroups()
     assert "vm/overcommit_memory" in before
+    assert before.items() >= sysctls_at_the_start.items()
     with Cluster.create("traceless", kubernetes=NEWEST, workers=1) as cluster:
         first_pod_reaches_a_service(cluster)
         # The node did change these, for itself.
         assert cluster.nodes[1].exec("cat", "/proc/sys/kernel/panic").strip() == "10"
+        # An earlier cluster might have changed the host before we first looked, so see the masks themselves.
+        masks = {line.split()[4] for line in cluster.nodes[1].exec("cat", "/proc/self/mountinfo").splitlines()}
+        assert masks >= {
+            f"/proc/sys/{name}" for name in ("kernel/panic", "kernel/panic_on_oops", "vm/overcommit_memory")
+        }
         assert "KUBE-SERVICES" in cluster.nodes[1].exec("iptables-save")
         assert host.traces("traceless")
         assert host_state() == before

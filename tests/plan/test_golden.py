@@ -21,18 +21,38 @@ def planned(minor):
     return as_yaml(describe(plan_cluster(ClusterSpec.with_workers("golden", 1), Version(minor, 0), Host())))
 
 
-@pytest.mark.parametrize("minor", range(OLDEST_MINOR, NEWEST_MINOR + 1))
-def test_plan(minor):
-    if minor == OLDEST_MINOR:
-        file, text = GOLDEN / f"1.{minor}.yaml", planned(minor)
-    else:
-        before, after = (planned(each).splitlines(keepends=True) for each in (minor - 1, minor))
-        changes = "".join(difflib.unified_diff(before, after, f"1.{minor - 1}", f"1.{minor}", n=1))
-        file, text = GOLDEN / f"1.{minor}.diff", changes or f"The same as 1.{minor - 1}.\n"
+def diff(before, after, *titles):
+    return "".join(difflib.unified_diff(before.splitlines(True), after.splitlines(True), *titles, n=1))
+
+
+def assert_golden(name, text):
     if os.environ.get("UPDATE_GOLDEN"):
-        file.write_text(text)
-    assert text == file.read_text()
+        (GOLDEN / name).write_text(text)
+    assert text == (GOLDEN / name).read_text()
+
+
+def test_the_oldest_plan():
+    assert_golden(f"1.{OLDEST_MINOR}.yaml", planned(OLDEST_MINOR))
+
+
+@pytest.mark.parametrize("minor", range(OLDEST_MINOR + 1, NEWEST_MINOR + 1))
+def test_what_a_minor_changes(minor):
+    changes = diff(planned(minor - 1), planned(minor), f"1.{minor - 1}", f"1.{minor}")
+    assert_golden(f"1.{minor}.diff", changes or f"The same as 1.{minor - 1}.\n")
 
 
 def test_an_unknown_newer_minor_takes_the_newest_settings():
     assert planned(NEWEST_MINOR + 20) == planned(NEWEST_MINOR)
+
+
+def test_what_the_host_changes():
+    proxies = {"HTTPS_PROXY": "http://me:secret@proxy.example:3128"}
+    host = Host(
+        3, True, False, 8000, 16 * 2**30, True, ("corp.example",), proxies, "/ca", {"_default": "https://m.example"}
+    )
+    spec = (
+        ClusterSpec.with_workers("golden", 0).with_node("worker", millicores=1000, memory=2**30).with_host_ports([5001])
+    )
+    text = as_yaml(describe(plan_cluster(spec, Version(34, 0), host)))
+    assert "secret" not in text
+    assert_golden("host.diff", diff(planned(34), text, "plain", "rootless, with egress and a sized worker"))

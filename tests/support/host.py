@@ -45,3 +45,23 @@ def traces(name):
         *state.glob(f"clusters/{name}"),
         *([kubeconfig] if kubeconfig.exists() and f"anykube-{name}" in kubeconfig.read_text() else []),
     ]
+
+
+def sysctls():
+    counters = (
+        "fs/dentry-state",
+        "fs/file-nr",
+        "fs/inode-",
+        "fs/quota/",
+        "fs/aio-nr",
+        "kernel/random/",
+        "kernel/pty/nr",
+    )
+    counters += ("kernel/ns_last_pid", "kernel/perf_event_max_sample_rate", "net/netfilter/nf_conntrack_count")
+    values = {}
+    for file in Path("/proc/sys").rglob("*"):
+        name = str(file.relative_to("/proc/sys"))
+        if not name.startswith((*counters, "vm/stat_refresh")):
+            with suppress(OSError):
+                values[name] = file.read_bytes()
+    return values

@@ -37,6 +37,7 @@ _PINS = {
     21: [Pin("coredns", "1.12.1", oldest="1.8")],
     34: [Pin("etcd", "3.6.5", oldest="3.5")],
     36: [Pin("containerd", "2.2.7", oldest="1.7")],
+    38: [Pin("containerd", "2.2.7", oldest="2")],  # kubelet then needs the runtime to name its cgroup driver.
 }
 
 

@@ -8,11 +8,17 @@ import typer
 from anykube.cli.options import OutputFormat
 from anykube.cli.output import Format, print_rows
 from anykube.config.durations import parse_duration
+from anykube.settings import require_linux
 
 if TYPE_CHECKING:
     from anykube.binaries import CacheEntry
 
 app = typer.Typer(name="cache", help="See and free the space that downloads take.")
+
+
+@app.callback()
+def _on_linux_only() -> None:
+    require_linux()
 
 
 @app.command("list")

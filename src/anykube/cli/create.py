@@ -8,7 +8,8 @@ import typer
 import anykube
 from anykube import settings
 from anykube.cli.console import console
-from anykube.cli.options import Kubeconfig, Name, Workers
+from anykube.cli.options import HostPorts, Kubeconfig, Name, Workers
+from anykube.config.spec import ClusterSpec
 from anykube.errors import InputError
 
 app = typer.Typer(name="create", help="Start a cluster.")
@@ -26,6 +27,7 @@ def cluster(
         str, typer.Option("-k", "--kubernetes", metavar="VERSION", help="1.30, v1.30.3 or stable.")
     ] = "stable",
     workers: Workers = 0,
+    host_ports: HostPorts = None,
     kubeconfig: Kubeconfig = None,
     retain: Annotated[bool, typer.Option("--retain", help="Keep a cluster that fails to start.")] = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Print every file and command; start nothing.")] = False,
@@ -34,15 +36,18 @@ def cluster(
     """Start a cluster, wait until it is usable, and switch your kubeconfig to it."""
     from anykube.kubeconfig import check
 
+    settings.require_linux()
     name = settings.default_cluster() if name is None else name
     if dry_run:
-        _print_plan(name, kubernetes, workers, format)
+        _print_plan(ClusterSpec.with_workers(name, workers).with_host_ports(host_ports or ()), kubernetes, format)
         return
     if format:
         raise InputError("--format goes with --dry-run")
 
     check(kubeconfig)
-    created = anykube.Cluster.create(name, kubernetes=kubernetes, workers=workers, retain=retain, progress=console)
+    created = anykube.Cluster.create(
+        name, kubernetes=kubernetes, workers=workers, host_ports=host_ports or (), retain=retain, progress=console
+    )
     try:
         path = created.export_kubeconfig(kubeconfig)
     except BaseException:
@@ -54,15 +59,16 @@ def cluster(
     console.note("  " + shlex.join(["anykube", "exec", *choice, "--", "kubectl", "get", "nodes"]))
 
 
-def _print_plan(name: str, kubernetes: str, workers: int, format: PlanFormat | None) -> None:
+def _print_plan(spec: ClusterSpec, kubernetes: str, format: PlanFormat | None) -> None:
     from anykube import binaries
-    from anykube.cluster.creation import describe_host
-    from anykube.config.spec import ClusterSpec
+    from anykube.cluster.host.survey import survey
     from anykube.plan.describe import describe
     from anykube.plan.formats import as_yaml
     from anykube.plan.planner import plan_cluster
 
-    spec = ClusterSpec.with_workers(name, workers)
     version = binaries.resolve(kubernetes, console)
-    plan = {"kubernetes": str(version), **describe(plan_cluster(spec, version, describe_host()))}
+    plan = {
+        "kubernetes": str(version),
+        **describe(plan_cluster(spec, version, survey(version.minor, len(spec.nodes)).host)),
+    }
     print(json.dumps(plan, indent=2) if format is PlanFormat.JSON else as_yaml(plan).rstrip())

@@ -6,14 +6,19 @@ import typer
 
 from anykube import settings
 from anykube.cli.console import console
-from anykube.cli.options import Kubeconfig, Name
+from anykube.cli.options import Name
 from anykube.errors import InputError
 
 app = typer.Typer(name="delete", help="Delete clusters.")
 
+_Kubeconfig = Annotated[
+    Path | None,
+    typer.Option(metavar="FILE", help="A file to take the context out of, besides those it was exported to."),
+]
+
 
 @app.command()
-def cluster(name: Name = None, kubeconfig: Kubeconfig = None) -> None:
+def cluster(name: Name = None, kubeconfig: _Kubeconfig = None) -> None:
     """Delete a cluster and its kubeconfig context. One that does not exist is no error."""
     _delete(settings.default_cluster() if name is None else name, kubeconfig)
 
@@ -22,7 +27,7 @@ def cluster(name: Name = None, kubeconfig: Kubeconfig = None) -> None:
 def clusters(
     names: Annotated[list[str] | None, typer.Argument(metavar="[NAME]...", show_default=False)] = None,
     everything: Annotated[bool, typer.Option("-A", "--all", help="Delete every cluster.")] = False,
-    kubeconfig: Kubeconfig = None,
+    kubeconfig: _Kubeconfig = None,
 ) -> None:
     """Delete several clusters. A failure with one does not spare the others."""
     from anykube.cluster.record import all_folders
@@ -43,4 +48,6 @@ def _delete(name: str, kubeconfig: Path | None) -> None:
             found.delete()
     else:
         console.note(f"There is no cluster named {name}.")
-    remove(context_of(name), kubeconfig)
+    # The cluster knows the files that we merged it into.
+    if kubeconfig:
+        remove(context_of(name), kubeconfig)

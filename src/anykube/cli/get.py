@@ -4,6 +4,7 @@ import anykube
 from anykube.cli.console import console
 from anykube.cli.options import Name, OutputFormat
 from anykube.cli.output import Format, print_rows
+from anykube.settings import require_linux
 
 app = typer.Typer(name="get", help="List clusters, nodes and versions, or print a kubeconfig.")
 
@@ -16,9 +17,9 @@ def clusters(format: OutputFormat = Format.TEXT) -> None:
             "name": cluster.name,
             "kubernetes": cluster.kubernetes,
             "nodes": len(cluster.nodes),
-            "state": "running" if cluster.running else "stopped",
+            "state": _state(cluster.running),
         }
-        for cluster in anykube.Cluster.all()
+        for cluster in anykube.Cluster.all(progress=console)
     ]
     print_rows(rows, format, if_none="There are no clusters.")
 
@@ -26,7 +27,10 @@ def clusters(format: OutputFormat = Format.TEXT) -> None:
 @app.command()
 def nodes(name: Name = None, format: OutputFormat = Format.TEXT) -> None:
     """List a cluster's nodes."""
-    rows = [{"name": node.name, "role": node.role, "address": node.address} for node in anykube.Cluster.get(name).nodes]
+    rows = [
+        {"name": node.name, "role": node.role, "address": node.address, "state": _state(node.running)}
+        for node in anykube.Cluster.get(name).nodes
+    ]
     print_rows(rows, format)
 
 
@@ -39,6 +43,7 @@ def kubeconfig(name: Name = None) -> None:
 @app.command()
 def versions(format: OutputFormat = Format.TEXT) -> None:
     """List the Kubernetes versions that your sources offer, and those that are cached."""
+    require_linux()
     from anykube.binaries import list_versions
 
     rows = [
@@ -46,3 +51,7 @@ def versions(format: OutputFormat = Format.TEXT) -> None:
         for offer in list_versions(console)
     ]
     print_rows(rows, format, if_none="No source offers Kubernetes. Check ANYKUBE_SOURCES.")
+
+
+def _state(running: bool) -> str:
+    return "running" if running else "stopped"

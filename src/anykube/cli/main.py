@@ -7,7 +7,22 @@ from typing import Annotated, Any
 
 import typer
 
-from anykube.cli import cache, create, delete, execute, export, get, load, testing
+from anykube.cli import (
+    add,
+    cache,
+    create,
+    delete,
+    doctor,
+    execute,
+    export,
+    get,
+    load,
+    remove,
+    start,
+    stop,
+    sudo,
+    testing,
+)
 from anykube.cli.console import console
 from anykube.errors import AnykubeError
 
@@ -19,7 +34,8 @@ app = typer.Typer(
 )
 app.command("test", context_settings={"allow_interspersed_args": False})(testing.test)
 app.command("exec", context_settings={"allow_interspersed_args": False})(execute.execute)
-for group in (create, delete, get, export, load, cache):
+app.command()(doctor.doctor)
+for group in (create, delete, stop, start, add, remove, get, export, load, cache):
     app.add_typer(group.app, no_args_is_help=True)
 
 
@@ -39,8 +55,9 @@ def _root(
 
 
 def main() -> None:
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-        if signal.getsignal(number) is not signal.SIG_IGN:
+    sudo.step_down()
+    for number in signal.Signals:
+        if number.name in ("SIGINT", "SIGTERM", "SIGHUP") and signal.getsignal(number) is not signal.SIG_IGN:
             signal.signal(number, _unwind)
     command = typer.main.get_command(app)
     _add_everywhere(command, _quiet_option())

@@ -20,3 +20,10 @@ Inside = Annotated[
 ]
 OutputFormat = Annotated[Format, typer.Option("--format", help="How to print the result.")]
 Command = Annotated[list[str], typer.Argument(metavar="-- COMMAND...", show_default=False)]
+NodeName = Annotated[str, typer.Argument(metavar="NODE", help="Its name, with or without the cluster's in front.")]
+HostPorts = Annotated[
+    list[int] | None,
+    typer.Option(
+        "--host-port", metavar="PORT", help="Let nodes and pods reach this port of your loopback. Repeatable."
+    ),
+]

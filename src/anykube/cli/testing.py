@@ -5,10 +5,11 @@ from typing import Annotated
 import typer
 
 from anykube.cli.console import console
-from anykube.cli.options import Command, Inside, OutputFormat, Workers
+from anykube.cli.options import Command, HostPorts, Inside, OutputFormat, Workers
 from anykube.cli.output import Format, print_rows
 from anykube.config.durations import parse_duration
 from anykube.errors import InputError
+from anykube.settings import require_linux
 
 
 def test(
@@ -17,6 +18,7 @@ def test(
         str, typer.Option("-k", "--kubernetes", metavar="VERSIONS", help="Such as 1.22,1.29..stable.")
     ] = "stable",
     workers: Workers = 0,
+    host_ports: HostPorts = None,
     timeout: Annotated[str, typer.Option(metavar="DURATION", help="The command's time limit on each version.")] = "1h",
     report_dir: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Where run.json, output and logs go. [default: a new folder]")
@@ -26,6 +28,7 @@ def test(
     format: OutputFormat = Format.TEXT,
 ) -> None:
     """Run a command on a fresh cluster of each version."""
+    require_linux()
     from anykube.binaries import resolve_list
     from anykube.matrix.runner import Run, run_all
 
@@ -33,7 +36,9 @@ def test(
         raise InputError(f"--timeout {timeout} leaves the command no time")
     # A summary that a program reads must be alone on standard output.
     echo = (sys.stdout.buffer if format is Format.TEXT else sys.stderr.buffer, sys.stderr.buffer)
-    run = Run(command, resolve_list(kubernetes, console), workers, seconds, inside, retain, report_dir, echo)
+    run = Run(
+        command, resolve_list(kubernetes, console), workers, host_ports or (), seconds, inside, retain, report_dir, echo
+    )
     result = run_all(run, console)
 
     console.note(f"\nThe report is in {result.folder}\n")

@@ -1,1 +1,5 @@
-"""Running clusters. Nothing is imported here, so that the supervisor stays light."""
+"""Running clusters. No module of this package is imported here, so that the supervisor stays light."""
+
+from anykube.settings import require_linux
+
+require_linux()

@@ -6,7 +6,9 @@ from typing import Any
 
 import httpx
 
+from anykube import settings
 from anykube.cluster.credentials import Keys
+from anykube.cluster.handle import Handle
 from anykube.plan.model import ADMIN, ADMIN_GROUPS, Manifest
 
 _REQUEST_TIME = 10
@@ -19,8 +21,9 @@ class NotYet(Exception):
 class Api:
     """An administrator's client. Every failure is `NotYet`, since a server that is starting fails in many ways."""
 
-    def __init__(self, keys: Keys, port: int, *, timeout_factor: float) -> None:
-        authority = keys.authority()
+    def __init__(self, cluster: Handle) -> None:
+        timeout_factor = settings.timeout_factor()
+        authority = Keys(cluster.folder.keys).authority()
         admin = authority.issue(ADMIN, groups=ADMIN_GROUPS)
         tls = ssl.create_default_context(cadata=authority.public.decode())
         with tempfile.NamedTemporaryFile() as file:
@@ -28,7 +31,7 @@ class Api:
             file.flush()
             tls.load_cert_chain(file.name)
         self._client = httpx.Client(
-            base_url=f"https://127.0.0.1:{port}",
+            base_url=f"https://127.0.0.1:{cluster.record.api_port}",
             verify=tls,
             trust_env=False,
             # A server that waits for etcd takes connections and leaves them hanging.
@@ -52,6 +55,9 @@ class Api:
             kind + ("es" if kind.endswith("s") else "s"),
         ]
         self.request("POST", "/".join(path), json=manifest, tolerate=httpx.codes.CONFLICT)
+
+    def delete(self, path: str) -> None:
+        self.request("DELETE", path, tolerate=httpx.codes.NOT_FOUND)
 
     def patch(self, path: str, changes: Manifest) -> None:
         self.request("PATCH", path, json=changes, headers={"Content-Type": "application/merge-patch+json"})

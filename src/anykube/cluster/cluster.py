@@ -1,15 +1,16 @@
 """The public face of a cluster. Heavy modules are imported by the methods that need them."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 from anykube import settings
 from anykube.cluster import jobs
 from anykube.cluster import record as records
 from anykube.cluster.handle import Handle
 from anykube.cluster.node import Node
+from anykube.config.quantities import parse_bytes, parse_millicores
 from anykube.config.spec import ClusterSpec
 from anykube.errors import InputError
 from anykube.progress import Progress
@@ -33,20 +34,28 @@ class Cluster:
         *,
         kubernetes: str = "stable",
         workers: int = 0,
+        nodes: Sequence[Mapping[str, Any]] | None = None,
+        host_ports: Iterable[int] = (),
         retain: bool = False,
         progress: Progress | None = None,
     ) -> Self:
         """Start a cluster and return once it is usable. Without a name, it gets a random one.
 
+        `nodes` replaces `workers`: `[{"role": "control-plane"}, {"role": "worker", "resources": {"cpu": 1}}]`.
         If it fails to start, it is deleted, unless `retain` is set. No kubeconfig of yours is touched.
         """
         from anykube import binaries
         from anykube.cluster import creation
+        from anykube.config.nodes import spec_with_nodes
 
         if not isinstance(kubernetes, str):
             raise InputError(f"kubernetes={kubernetes!r} is not text", remedy="Quote it: 1.30 is not the number 1.3.")
         progress = progress or Progress()
-        spec = ClusterSpec.with_workers(f"anykube-{records.new_id()}" if name is None else name, workers)
+        if nodes is not None and workers:
+            raise InputError("give nodes or workers, not both")
+        name = f"anykube-{records.new_id()}" if name is None else name
+        spec = ClusterSpec.with_workers(name, workers) if nodes is None else spec_with_nodes(name, nodes)
+        spec = spec.with_host_ports(host_ports)
         return cls(creation.create(spec, binaries.resolve(kubernetes, progress), progress, retain=retain))
 
     @classmethod
@@ -55,9 +64,16 @@ class Cluster:
         return cls(Handle.require(settings.default_cluster() if name is None else name))
 
     @classmethod
-    def all(cls) -> list[Self]:
-        found = (Handle.find(folder.name) for folder in records.all_folders())
-        return [cls(handle) for handle in found if handle]
+    def all(cls, *, progress: Progress | None = None) -> list[Self]:
+        """One that cannot be read is left out, with a warning."""
+        clusters = []
+        for folder in records.all_folders():
+            try:
+                if not folder.is_abandoned() and (handle := Handle.find(folder.name)):
+                    clusters.append(cls(handle))
+            except InputError as error:
+                (progress or Progress()).warn(str(error))
+        return clusters
 
     @property
     def name(self) -> str:
@@ -85,11 +101,11 @@ class Cluster:
     @property
     def nodes(self) -> list[Node]:
         """The control plane first."""
-        return [Node(self._handle, spec) for spec in self._handle.record.spec.nodes]
+        return [Node(self._handle, spec) for spec in self._handle.reload().spec.nodes]
 
     def node(self, name: str) -> Node:
         """A node by its name, with or without the cluster's name in front: `worker2` will do."""
-        return Node(self._handle, self._handle.record.spec.node(name))
+        return Node(self._handle, self._handle.reload().spec.node(name))
 
     def kubectl(self, *arguments: str, input: str = "", timeout: float | None = None) -> str:
         """Run the matching kubectl and return its output. Raises `CommandError` if it fails."""
@@ -138,6 +154,32 @@ class Cluster:
 
         export_logs(self._handle, Path(folder))
 
+    def stop(self) -> None:
+        """End all of its processes, and keep its data."""
+        from anykube.cluster import lifecycle
+
+        lifecycle.stop_cluster(self._handle)
+
+    def start(self, *, progress: Progress | None = None) -> None:
+        """Start all of its stopped nodes, and return once they are usable."""
+        from anykube.cluster import lifecycle
+
+        lifecycle.start_cluster(self._handle, progress or Progress())
+
+    def add_node(
+        self, *, cpu: str | float | None = None, memory: str | int | None = None, progress: Progress | None = None
+    ) -> Node:
+        """Add a worker and return once it is usable. `cpu` and `memory` limit it, and are what pods can ask for."""
+        from anykube.cluster import lifecycle
+
+        spec = lifecycle.add_node(
+            self._handle,
+            progress or Progress(),
+            millicores=None if cpu is None else parse_millicores(cpu),
+            memory=None if memory is None else parse_bytes(memory),
+        )
+        return Node(self._handle, spec)
+
     def delete(self) -> None:
         """End the cluster and remove its files and exported contexts. Deleting it again does nothing."""
         self._handle.delete()
@@ -155,5 +197,5 @@ class Cluster:
     def _distribute(self, images: list[str]) -> list[str]:
         from anykube.cluster.loading import pull_images
 
-        pull_images(self._handle, {node.name: images for node in self.nodes})
+        pull_images(self._handle, dict.fromkeys(self._handle.supervisor.running_machines(), images))
         return images

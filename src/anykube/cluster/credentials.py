@@ -18,7 +18,7 @@ class Keys:
         self._folder = folder
 
     def generate(self) -> None:
-        (self._folder / "etcd").mkdir(parents=True)
+        (self._folder / "etcd").mkdir(parents=True, exist_ok=True)
         for authority in get_args(Authority):
             self._store(KeyPair.authority(_AUTHORITY_NAMES[authority]), f"{authority}.crt", f"{authority}.key")
         self._store(KeyPair.for_signing(), "sa.pub", "sa.key")

@@ -57,6 +57,11 @@ class ClusterFolder:
         return self.path / "running"
 
     @property
+    def changing_lock(self) -> Path:
+        """Locked by the command that is starting, stopping or resizing the cluster."""
+        return self.path / "changing"
+
+    @property
     def lease(self) -> Path:
         """If this file exists, the cluster lasts only as long as somebody locks it."""
         return self.path / "lease"

@@ -1,22 +1,29 @@
 """One existing cluster, as the modules behind `Cluster` and `Node` share it."""
 
 import os
-from contextlib import ExitStack
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
-from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
 from anykube import kubeconfig, settings
 from anykube.cluster import record as records
-from anykube.cluster.folder import ClusterFolder, Lease
+from anykube.cluster.folder import ClusterFolder, Lease, lock
+from anykube.cluster.host.control_groups import may_move_processes
 from anykube.cluster.images.store import ImageStore
 from anykube.cluster.record import Record
 from anykube.cluster.supervisor.client import Supervisor
 from anykube.cluster.supervisor.setup import Setup
-from anykube.errors import InputError
+from anykube.errors import ClusterError, InputError
 from anykube.plan import addresses
 from anykube.versions import Version
+
+_TURN_TIME = 300
+
+
+class _Deleted(ClusterError):
+    pass
 
 
 class Handle:
@@ -33,9 +40,9 @@ class Handle:
 
     @classmethod
     def require(cls, name: str) -> Self:
-        if found := cls.find(name):
+        if (found := cls.find(name)) and not found.folder.is_abandoned():
             return found
-        others = ", ".join(folder.name for folder in records.all_folders())
+        others = ", ".join(folder.name for folder in records.all_folders() if not folder.is_abandoned())
         raise InputError(
             f"there is no cluster named {name}",
             remedy=f"Pick one with -n: {others}." if others else f"Start it with: anykube create cluster -n {name}",
@@ -57,17 +64,18 @@ class Handle:
     def images(self) -> ImageStore:
         return ImageStore(self.folder.images)
 
-    @cached_property
+    @property
     def supervisor(self) -> Supervisor:
         setup = Setup(
             folder_path=str(self.folder.path),
-            data_path=str(self.folder.path / "data"),
+            data_path=self.record.data,
             id=self.record.id,
-            runc=str(self.record.program("runc", "runc")),
-            busybox=str(self.record.program("busybox", "busybox")),
+            packages={name: package.root for name, package in self.record.packages.items()},
             gateways=[f"{addresses.GATEWAY}/{addresses.NODES.prefixlen}"],
             registry_port=addresses.REGISTRY_PORT,
             timeout_factor=settings.timeout_factor(),
+            rootless=self.record.host.rootless,
+            may_move_processes=may_move_processes(),
         )
         return Supervisor(setup)
 
@@ -85,15 +93,35 @@ class Handle:
             "ANYKUBE_RUNTIME_MODE": "standalone",
         }
 
+    def reload(self) -> Record:
+        stored = records.load(self.folder)
+        if stored is None or stored.id != self.record.id:
+            raise _Deleted(f"the cluster {self.name} was deleted")
+        self.record = stored
+        return stored
+
     def update(self, **changes: Any) -> None:
-        self.record = replace(records.load(self.folder) or self.record, **changes)
+        self.record = replace(self.reload(), **changes)
         self.record.save(self.folder)
+
+    @contextmanager
+    def exclusively(self) -> Iterator[None]:
+        """Wait for any other command that is changing the cluster, and see what it has done."""
+        self.reload()
+        held = lock(self.folder.changing_lock, patience=_TURN_TIME * settings.timeout_factor())
+        if held is None:
+            raise ClusterError(f"another command is still changing the cluster {self.name}", remedy="Try again.")
+        try:
+            self.reload()
+            yield
+        finally:
+            os.close(held)
 
     def export_context(self, path: Path | None) -> Path:
         from anykube.cluster.credentials import Keys
 
         target = kubeconfig.check(path).absolute()
-        config = Keys(self.folder.keys).admin_kubeconfig(self.record.api_port, context=self.context)
+        config = Keys(self.folder.keys).admin_kubeconfig(self.reload().api_port, context=self.context)
         # Noted first, so that deleting the cluster finds the context whenever we are interrupted.
         self.update(kubeconfigs=sorted({*self.record.kubeconfigs, str(target)}))
         return kubeconfig.merge(config, target)
@@ -114,20 +142,19 @@ class Handle:
             self._lease = None
 
     def delete(self) -> None:
-        if not self.supervisor.setup.is_current():
-            return
-        with ExitStack() as steps:
+        # Its own janitor, or another command, may get there first at any point.
+        with suppress(FileNotFoundError, _Deleted), ExitStack() as steps:
+            merged_into = self.reload().kubeconfigs
             steps.callback(self._remove)
-            for path in (records.load(self.folder) or self.record).kubeconfigs:
+            for path in merged_into:
                 steps.callback(kubeconfig.remove, self.context, Path(path))
 
     def _remove(self) -> None:
+        if self.reload().kubeconfigs:
+            self.update(kubeconfigs=[])
         lease, self._lease = self._lease, None
-        try:
-            # From here on, whoever next sees the cluster finishes the job if we cannot.
-            (lease or Lease(self.folder)).abandon()
-        except FileNotFoundError:
-            return
+        # From here on, whoever next sees the cluster finishes the job if we cannot.
+        (lease or Lease(self.folder)).abandon()
         self.supervisor.shut_down(remove=True)
 
 

@@ -53,6 +53,7 @@ def inside(cluster: Handle, extra_environment: Mapping[str, str] = {}) -> Starte
             environment=environment | dict(extra_environment),
             folder=str(Path.cwd()),
             umask=_umask(),
+            groups=os.getgroups(),
             replaced_files=_resolver_files(cluster),
         )
 
@@ -121,6 +122,12 @@ class _HostJob:
             )
         except OSError as error:
             raise InputError(f"{command[0]} cannot be run: {error.strerror}") from None
+        # In its own session, the command would outlive us if we were killed. This sees our end of a pipe close.
+        guard = ["sh", "-c", f"read _; kill -KILL -{self._process.pid}"]
+        silent = subprocess.DEVNULL
+        self._guard = subprocess.Popen(
+            guard, stdin=subprocess.PIPE, stdout=silent, stderr=silent, start_new_session=True
+        )
 
     def send_signal(self, number: int) -> None:
         with suppress(ProcessLookupError, PermissionError):
@@ -128,9 +135,12 @@ class _HostJob:
 
     def wait(self, timeout: float | None = None) -> int | None:
         try:
-            return _shell_status(self._process.wait(timeout))
+            returncode = self._process.wait(timeout)
         except subprocess.TimeoutExpired:
             return None
+        with self._guard:
+            self._guard.kill()
+        return _shell_status(returncode)
 
 
 class _SupervisedJob:

@@ -25,13 +25,15 @@ _OBJECTS = {
 
 def export_logs(cluster: Handle, target: Path) -> None:
     target.mkdir(parents=True, exist_ok=True)
-    for file in (cluster.folder.record, cluster.folder.supervisor_log):
-        shutil.copyfile(file, target / file.name)
-    for node in cluster.supervisor.ask("status"):
+    # Not the whole record, which may hold a proxy's password.
+    packages = "".join(f"{name} {used.version} from {used.source}\n" for name, used in cluster.record.packages.items())
+    (target / "versions.txt").write_text(packages)
+    shutil.copyfile(cluster.folder.supervisor_log, target / "supervisor.log")
+    for node in cluster.record.spec.nodes:
         with tempfile.TemporaryFile() as archive:
-            cluster.supervisor.ask("archive_logs", [archive.fileno()], machine=node)
+            cluster.supervisor.archive_logs(node.name, archive)
             archive.seek(0)
-            _extract_files(archive, target / node)
+            _extract_files(archive, target / node.name)
     with ThreadPoolExecutor() as pool:
         for name, answer in zip(_OBJECTS, pool.map(partial(_ask_kubectl, cluster), _OBJECTS.values()), strict=True):
             (target / name).write_text(answer)

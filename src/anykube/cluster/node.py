@@ -4,6 +4,7 @@ from anykube.cluster import jobs
 from anykube.cluster.handle import Handle
 from anykube.config.spec import NodeSpec
 from anykube.plan import addresses
+from anykube.progress import Progress
 
 
 class Node:
@@ -28,9 +29,31 @@ class Node:
         """Its address on the cluster's private network."""
         return addresses.of_node(self._spec)
 
+    @property
+    def running(self) -> bool:
+        return self._cluster.folder.is_running() and self.name in self._cluster.supervisor.running_machines()
+
     def exec(self, *command: str, input: str = "", timeout: float | None = None) -> str:
         """Run a command as the node's root and return its output. Raises `CommandError` if it fails."""
         return jobs.capture(jobs.in_node(self._cluster, self.name), command, input=input, timeout=timeout)
+
+    def stop(self) -> None:
+        """Switch it off, as a power cut would. Its data stays."""
+        from anykube.cluster import lifecycle
+
+        lifecycle.stop_node(self._cluster, self.name)
+
+    def start(self, *, progress: Progress | None = None) -> None:
+        """Switch it on again, and return once it is usable."""
+        from anykube.cluster import lifecycle
+
+        lifecycle.start_node(self._cluster, self.name, progress or Progress())
+
+    def remove(self) -> None:
+        """Remove this worker with its files, its Node object and its pods. It is not drained first."""
+        from anykube.cluster import lifecycle
+
+        lifecycle.remove_node(self._cluster, self.name)
 
     def __repr__(self) -> str:
         return f"<Node {self.name}>"

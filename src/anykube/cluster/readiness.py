@@ -4,6 +4,7 @@ import os
 import socket
 import struct
 from collections.abc import Collection
+from typing import Any
 
 from anykube.cluster.api import Api, NotYet
 from anykube.cluster.supervisor.client import Supervisor
@@ -16,7 +17,7 @@ _DNS_ANSWER_TIME = 0.2
 _FATAL_FAILURES = 3
 
 
-def nodes_schedulable(api: Api, names: Collection[str]) -> None:
+def nodes_schedulable(api: Api, names: Collection[str], since: str) -> None:
     nodes = {node["metadata"]["name"]: node for node in api.get("/api/v1/nodes")["items"]}
     for name in names:
         if name not in nodes:
@@ -24,6 +25,8 @@ def nodes_schedulable(api: Api, names: Collection[str]) -> None:
         conditions = {condition["type"]: condition for condition in nodes[name]["status"].get("conditions", [])}
         if conditions.get("Ready", {}).get("status") != "True":
             raise NotYet(f"{name} is not Ready: {conditions.get('Ready', {}).get('message', 'it has no status')}")
+        if conditions["Ready"]["lastHeartbeatTime"] < since:
+            raise NotYet(f"{name} has not reported since it started")
         for taint in nodes[name]["spec"].get("taints", []):
             if taint["key"] in ("node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable"):
                 raise NotYet(f"{name} has the taint {taint['key']}")
@@ -37,24 +40,53 @@ def pods_admitted(api: Api, minor: int) -> None:
         api.get("/api/v1/namespaces/default/configmaps/kube-root-ca.crt")
 
 
-def dns_running(api: Api) -> None:
+def dns_running(api: Api, since: str) -> None:
     """CoreDNS is the first pod, so this is also where a node that cannot run pods shows."""
+    if not _dns_is_wanted(api):
+        return
     pods = api.get(f"{_SYSTEM}/pods?labelSelector=k8s-app=kube-dns")["items"]
     for pod in pods:
         for container in pod["status"].get("containerStatuses", []):
             if container["ready"]:
                 return
-            if container["state"].get("waiting", {}).get("reason") == "CrashLoopBackOff":
+            if (
+                container["state"].get("waiting", {}).get("reason") == "CrashLoopBackOff"
+                and _last_end(container) >= since
+            ):
                 log = api.request("GET", f"{_SYSTEM}/pods/{pod['metadata']['name']}/log").text
                 raise ClusterError(f"coredns cannot start. {quote_log(log)}")
-    warnings = api.get(f"{_SYSTEM}/events?fieldSelector=type=Warning")["items"]
+    events = api.get(f"{_SYSTEM}/events?fieldSelector=type=Warning")["items"]
+    warnings = [
+        event
+        for event in events
+        if event["involvedObject"].get("name", "").startswith("coredns-")
+        and event["metadata"]["creationTimestamp"] >= since
+    ]
     failures = [event for event in warnings if event["reason"] in ("FailedCreatePodSandBox", "Failed")]
     if sum(event.get("count", 1) for event in failures) >= _FATAL_FAILURES:
         raise ClusterError(f"the first pod, coredns, cannot start: {failures[-1]['message']}")
     raise NotYet(f"coredns is not running: {warnings[-1]['message']}" if warnings else "coredns is not running")
 
 
-def dns_answers(supervisor: Supervisor, node: str) -> None:
+def dns_answers(api: Api, supervisor: Supervisor, node: str) -> None:
+    try:
+        _ask_dns(supervisor, node)
+    except NotYet:
+        if _dns_is_wanted(api):
+            raise
+
+
+def _dns_is_wanted(api: Api) -> bool:
+    """A cluster whose user took CoreDNS away must still be able to start again."""
+    deployments = api.get("/apis/apps/v1/namespaces/kube-system/deployments?fieldSelector=metadata.name=coredns")
+    return any(deployment["spec"]["replicas"] for deployment in deployments["items"])
+
+
+def _last_end(container: dict[str, Any]) -> str:
+    return str(container["lastState"].get("terminated", {}).get("finishedAt") or "")
+
+
+def _ask_dns(supervisor: Supervisor, node: str) -> None:
     """Ask as a pod on `node` would. An answer proves that node's kube-proxy, the routes and CoreDNS at once."""
     labels = f"kubernetes.default.svc.{addresses.DOMAIN}.".encode().split(b".")
     name = b"".join(bytes([len(label)]) + label for label in labels)

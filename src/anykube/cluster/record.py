@@ -36,6 +36,10 @@ class Record:
     kubernetes: str
     host: Host
     packages: dict[str, PackageUsed]
+    data: str
+    """Where the nodes' files are."""
+    initialized: bool = False
+    """Whether it has ever been usable."""
     api_port: int = 0
     kubeconfigs: list[str] = field(default_factory=list)
     """The user's files that its context was merged into."""
@@ -78,7 +82,7 @@ def claim(record: Record) -> tuple[ClusterFolder, Lease]:
     draft = ClusterFolder(Path(tempfile.mkdtemp(dir=_clusters(), prefix=".new-")))
     lease = Lease(draft)
     record.save(draft)
-    for file in (draft.running_lock, draft.supervisor_log, draft.cgroups):
+    for file in (draft.running_lock, draft.changing_lock, draft.supervisor_log, draft.cgroups):
         file.touch()
     try:
         draft.path.rename(folder.path)

@@ -24,6 +24,9 @@ def run_command(
         output = _Output(stack.enter_context(log.open("wb", buffering=0)), stack)
         nothing = stack.enter_context(Path(os.devnull).open("rb"))
         job = start(command, (nothing.fileno(), output.pipe_to(echo[0]), output.pipe_to(echo[1])))
+        # Also after a clean end, for what it left in the background.
+        stack.callback(job.wait)
+        stack.callback(job.send_signal, signal.SIGKILL)
         status = None
         try:
             status = output.copy_until_end(job, timeout)
@@ -31,9 +34,6 @@ def run_command(
             if status is None:
                 job.send_signal(signal.SIGTERM)
                 output.copy_until_end(job, _GRACE)
-            # Also after a clean end, for what it left in the background.
-            job.send_signal(signal.SIGKILL)
-            job.wait()
         return status
 
 
@@ -62,6 +62,7 @@ class _Output:
         for pipe, _ in self._pipes.select(patience):
             data = os.read(pipe.fd, _CHUNK)
             self._log.write(data)
-            with suppress(BrokenPipeError):
+            # Whoever watched may have gone. The log still has it all.
+            with suppress(OSError):
                 pipe.data.write(data)
                 pipe.data.flush()

@@ -13,6 +13,7 @@ from typing import BinaryIO
 from anykube import settings
 from anykube.cluster import creation, jobs
 from anykube.cluster.handle import Handle
+from anykube.cluster.host.survey import survey
 from anykube.cluster.logs import export_logs
 from anykube.cluster.record import new_id
 from anykube.cluster.startup import bring_up
@@ -31,6 +32,7 @@ class Run:
     command: Sequence[str]
     versions: Sequence[Version]
     workers: int
+    host_ports: Sequence[int]
     timeout: float
     inside: bool
     retain: bool
@@ -42,8 +44,10 @@ def run_all(run: Run, progress: Progress) -> RunResult:
     # What is wrong for every cell is bad input, and is said once, before anything starts.
     if run.command[0] != "kubectl":
         jobs.require_program(run.command[0])
-    specs = [ClusterSpec.with_workers(f"test-{new_id()}", run.workers) for _ in run.versions]
-    creation.describe_host()
+    specs = [
+        ClusterSpec.with_workers(f"test-{new_id()}", run.workers).with_host_ports(run.host_ports) for _ in run.versions
+    ]
+    survey(minor=None, nodes=1 + run.workers)
 
     started = datetime.now(UTC)
     cells = [CellResult(str(version), folder=str(version)) for version in run.versions]
@@ -56,8 +60,8 @@ def run_all(run: Run, progress: Progress) -> RunResult:
         try:
             with creation.reserved(spec, version, progress) as cluster:
                 _Cell(run, cluster, cell, result.folder / cell.folder, progress).run()
-        except AnykubeError as error:
-            cell.reason = str(error)
+        except (AnykubeError, OSError) as error:
+            cell.outcome, cell.reason = "error", str(error)
             progress.warn(str(error))
         finally:
             result.save()
@@ -84,7 +88,7 @@ class _Cell:
             bring_up(self.cluster, self.progress)
             self.result.cluster_seconds = round(time.monotonic() - start, 2)
             self._run_command()
-        except AnykubeError:
+        except (AnykubeError, OSError):
             self._keep_evidence()
             raise
         if self.result.outcome != "passed":
@@ -115,8 +119,8 @@ class _Cell:
         try:
             with self.progress.step(f"Exporting logs to {self.folder / 'logs'}"):
                 export_logs(self.cluster, self.folder / "logs")
-        except AnykubeError as error:
-            self.progress.warn(f"some logs are missing: {error.message}")
+        except (AnykubeError, OSError) as error:
+            self.progress.warn(f"some logs are missing: {error}")
         if self.options.retain:
             self.cluster.outlive_this_process()
             self.progress.note(f"Kept the cluster. Enter it with: anykube exec -n {self.cluster.name} -- $SHELL")

@@ -5,12 +5,11 @@ from typing import Any
 
 import tomli_w
 
-from anykube.plan import addresses, images
-from anykube.plan.context import Context, program
+from anykube.plan import addresses, images, registries
+from anykube.plan.context import Context, Host, program
 from anykube.plan.model import Component
 
 SOCKET = "/run/containerd/containerd.sock"
-HOSTS = "/etc/containerd/certs.d"
 
 _CONFIG = "/etc/containerd/config.toml"
 _CNI_PLUGINS = ("bandwidth", "bridge", "host-local", "loopback", "portmap", "ptp")
@@ -18,16 +17,17 @@ _CNI_PLUGINS = ("bandwidth", "bridge", "host-local", "loopback", "portmap", "ptp
 
 def plan(context: Context) -> Component:
     files = {
-        _CONFIG: tomli_w.dumps(_config()),
-        f"{HOSTS}/_default/hosts.toml": tomli_w.dumps(_mirrors()),
+        _CONFIG: tomli_w.dumps(_config(context)),
+        **registries.hosts_files(context),
         "/etc/cni/net.d/10-anykube.conflist": json.dumps(_pod_network(context), indent=2) + "\n",
         # Scripts and not links, so that a CNI installer can copy its own plugins over them.
         **{f"/opt/cni/bin/{name}": f'#!/bin/sh\nexec {program("cni", name)} "$@"\n' for name in _CNI_PLUGINS},
     }
-    return Component("containerd", program("containerd", "containerd"), {"config": _CONFIG}, files)
+    proxies = registries.proxy_environment(context)
+    return Component("containerd", program("containerd", "containerd"), {"config": _CONFIG}, files, environment=proxies)
 
 
-def _config() -> dict[str, Any]:
+def _config(context: Context) -> dict[str, Any]:
     runc = {"runtime_type": "io.containerd.runc.v2"}
     cri = {
         "sandbox_image": images.PAUSE,
@@ -37,9 +37,9 @@ def _config() -> dict[str, Any]:
         # Profiles would be loaded into the host's kernel.
         "disable_apparmor": True,
         "cni": {"bin_dir": "/opt/cni/bin", "conf_dir": "/etc/cni/net.d"},
-        "registry": {"config_path": HOSTS},
+        "registry": {"config_path": registries.HOSTS},
         "containerd": {
-            "snapshotter": "overlayfs",
+            "snapshotter": snapshotter(context.host),
             "default_runtime_name": "runc",
             # Kubernetes' own RuntimeClass tests ask for the second.
             "runtimes": {"runc": runc, "test-handler": runc},
@@ -49,9 +49,8 @@ def _config() -> dict[str, Any]:
     return {"version": 2, "plugins": {"io.containerd.grpc.v1.cri": cri}}
 
 
-def _mirrors() -> dict[str, Any]:
-    """Every pull asks the cluster's own images first, so a loaded one also works under `imagePullPolicy: Always`."""
-    return {"host": {f"http://{addresses.GATEWAY}:{addresses.REGISTRY_PORT}": {"capabilities": ["pull", "resolve"]}}}
+def snapshotter(host: Host) -> str:
+    return "overlayfs" if host.overlay else "native"
 
 
 def _pod_network(context: Context) -> dict[str, Any]:

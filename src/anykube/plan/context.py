@@ -1,6 +1,7 @@
 """Everything that a plan depends on."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import ClassVar
 
 from anykube.config.spec import ClusterSpec, NodeSpec
 from anykube.plan import addresses
@@ -12,8 +13,20 @@ from anykube.versions import Version
 class Host:
     """What the planner is told about the machine, since it may not look."""
 
+    PROXY_VARIABLES: ClassVar = ("HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY")
+    EVERY_REGISTRY: ClassVar = "_default"
+
     timeout_factor: float = 1
+    rootless: bool = False
+    overlay: bool = True
+    """Whether the nodes' folder can hold an overlay."""
+    millicores: int = 0
+    memory: int = 0
     egress: bool = False
+    search_domains: tuple[str, ...] = ()
+    proxies: dict[str, str] = field(default_factory=dict)
+    ca_bundle: str | None = None
+    registry_mirrors: dict[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

@@ -43,7 +43,7 @@ def _controller(context: Context, short_name: str, own_flags: dict[str, str]) ->
         "bind-address": "127.0.0.1",
         "leader-elect": "false",
     }
-    if context.minor < 22:
+    if context.minor < (23 if short_name == "scheduler" else 22):
         # The port that served without authentication.
         flags["port"] = "0"
     return Component(name, program("kubernetes", name), flags | own_flags, credentials=(kubeconfig,))

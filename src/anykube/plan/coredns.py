@@ -26,7 +26,7 @@ def manifests(context: Context) -> list[Manifest]:
             "roleRef": {"apiGroup": _RBAC, "kind": "ClusterRole", "name": "system:coredns"},
             "subjects": [{"kind": "ServiceAccount", **_METADATA}],
         },
-        {"apiVersion": "v1", "kind": "ConfigMap", "metadata": _METADATA, "data": {"Corefile": _corefile()}},
+        {"apiVersion": "v1", "kind": "ConfigMap", "metadata": _METADATA, "data": {"Corefile": _corefile(context)}},
         {
             "apiVersion": "v1",
             "kind": "Service",
@@ -50,7 +50,8 @@ def manifests(context: Context) -> list[Manifest]:
     ]
 
 
-def _corefile() -> str:
+def _corefile(context: Context) -> str:
+    forward = "\n    forward . /etc/resolv.conf" if context.host.egress else ""
     # No cache: it would go on denying a Service that a test has just made.
     return f"""\
 .:53 {{
@@ -60,7 +61,11 @@ def _corefile() -> str:
     kubernetes {addresses.DOMAIN} in-addr.arpa ip6.arpa {{
         pods insecure
     }}
-    prometheus :9153
+    hosts {{
+        {addresses.GATEWAY} {addresses.HOST_NAME}
+        fallthrough
+    }}
+    prometheus :9153{forward}
     reload
     loadbalance
 }}

@@ -1,5 +1,6 @@
 """A plan as `--dry-run` prints it."""
 
+import re
 from typing import Any
 
 from anykube.plan.model import PKI, Certificate, ClusterPlan, Kubeconfig, NodePlan
@@ -12,7 +13,12 @@ def describe(plan: ClusterPlan) -> dict[str, Any]:
 def _node(node: NodePlan) -> dict[str, Any]:
     components = {
         component.name: _without_empty(
-            command=component.command, files=component.files, credentials=_credentials(component.credentials)
+            command=component.command,
+            environment={
+                name: re.sub(r"[^/]*@", "...@", value) for name, value in component.environment.items()
+            },  # A proxy's password.
+            files=component.files,
+            credentials=_credentials(component.credentials),
         )
         for component in node.components
     }
@@ -20,11 +26,13 @@ def _node(node: NodePlan) -> dict[str, Any]:
         address=node.address,
         podSubnet=node.pod_subnet,
         labels=node.labels,
+        limits=_without_empty(millicores=node.spec.millicores, memory=node.spec.memory),
         environment=node.environment,
         maskedSysctls=list(node.masked_sysctls),
         images=list(node.images),
         clusterKeys=[f"{PKI}/{name}" for name in node.cluster_keys],
         files=node.files,
+        hostFiles=node.host_files,
         credentials=_credentials(node.credentials),
         components=components,
     )

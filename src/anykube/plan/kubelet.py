@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from anykube.plan import addresses, containerd, roles
+from anykube.plan import addresses, containerd, node_size, roles
 from anykube.plan.context import Context, program
 from anykube.plan.formats import as_yaml
 from anykube.plan.model import PKI, Certificate, Component, Kubeconfig
@@ -55,6 +55,11 @@ def plan(context: Context) -> Component:
         config["containerRuntimeEndpoint"] = f"unix://{containerd.SOCKET}"
     if context.minor >= 35:
         config["failCgroupV1"] = False
+
+    if context.host.rootless:
+        config["featureGates"] = {"KubeletInUserNamespace": True}
+    if reserved := node_size.reserved(context.node, context.host):
+        config["systemReserved"] = reserved
 
     if taints := roles.taints(context):
         if context.minor < 23:

@@ -41,6 +41,7 @@ class Component:
     flags: dict[str, str]
     files: dict[str, str] = field(default_factory=dict)
     credentials: tuple[Certificate | Kubeconfig, ...] = ()
+    environment: dict[str, str] = field(default_factory=dict)
 
     @property
     def command(self) -> list[str]:
@@ -55,6 +56,8 @@ class NodePlan:
     labels: dict[str, str]
     components: tuple[Component, ...]
     files: dict[str, str]
+    host_files: dict[str, str]
+    """Paths in the node, and the host's files that are copied there."""
     credentials: tuple[Certificate | Kubeconfig, ...]
     cluster_keys: tuple[str, ...]
     """The files of the cluster's own keys, such as `ca.crt`, that this node gets in its PKI folder."""

@@ -1,10 +1,9 @@
 """The OCI runtime configuration that makes a container look like a machine."""
 
-import re
 from pathlib import Path
 from typing import Any
 
-from anykube.sandbox import rootfs
+from anykube.sandbox import linux, rootfs
 from anykube.sandbox.spec import PACKAGES, MachineSpec, Mount
 
 # In the order of their bits.
@@ -24,6 +23,7 @@ _FILESYSTEMS = (
     ("/sys/fs/cgroup", "cgroup", "nosuid,noexec,nodev"),
     ("/run", "tmpfs", "nosuid,nodev,mode=755"),
 )
+_CPU_PERIOD = 100_000
 _DEVICES = ("/dev/fuse", "/dev/net/tun")
 
 
@@ -54,9 +54,18 @@ def runtime_config(spec: MachineSpec, *, cgroup: str) -> dict[str, Any]:
         "linux": {
             "namespaces": [{"type": kind} for kind in ("mount", "pid", "network", "uts", "ipc", "cgroup")],
             "cgroupsPath": cgroup,
-            "resources": {"devices": [{"allow": True, "access": "rwm"}]},
+            "resources": _resources(spec),
         },
     }
+
+
+def _resources(spec: MachineSpec) -> dict[str, Any]:
+    resources: dict[str, Any] = {"devices": [{"allow": True, "access": "rwm"}]}
+    if spec.millicores:
+        resources["cpu"] = {"quota": spec.millicores * _CPU_PERIOD // 1000, "period": _CPU_PERIOD}
+    if spec.memory:
+        resources["memory"] = {"limit": spec.memory}
+    return resources
 
 
 def _filesystem(target: str, kind: str, options: str) -> dict[str, Any]:
@@ -70,5 +79,5 @@ def _bind(mount: Mount) -> dict[str, Any]:
 
 def _own_capabilities() -> list[str]:
     """runc fails if it is asked for one that we lack, as we do in many containers."""
-    (mask,) = re.findall(r"^CapEff:\s*(\w+)", Path("/proc/self/status").read_text(), re.MULTILINE)
-    return [f"CAP_{name}" for bit, name in enumerate(_CAPABILITIES.split()) if int(mask, 16) >> bit & 1]
+    mask = linux.capabilities("CapEff")
+    return [f"CAP_{name}" for bit, name in enumerate(_CAPABILITIES.split()) if mask >> bit & 1]

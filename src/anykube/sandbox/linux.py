@@ -2,6 +2,7 @@
 
 import ctypes
 import os
+import re
 import signal
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -11,6 +12,7 @@ from typing import TypeVar
 T = TypeVar("T")
 
 CLONE_NEWNS = 0x00020000
+CLONE_NEWCGROUP = 0x02000000
 CLONE_NEWUSER = 0x10000000
 CLONE_NEWPID = 0x20000000
 CLONE_NEWNET = 0x40000000
@@ -35,6 +37,12 @@ def unshare_mounts() -> None:
     """From here on, this thread sees the host's new mounts, and the host sees none of its."""
     unshare(CLONE_NEWNS)
     mount("none", "/", flags=MS_REC | MS_SLAVE)
+
+
+def capabilities(which: str) -> int:
+    """One of this process's sets, such as `CapEff`, as a bit mask."""
+    (mask,) = re.findall(rf"^{which}:\s*(\w+)", Path("/proc/self/status").read_text(), re.MULTILINE)
+    return int(mask, 16)
 
 
 def die_with_parent() -> None:

@@ -2,13 +2,16 @@
 
 import json
 import os
+import socket
 import subprocess
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
 from anykube.errors import ClusterError
-from anykube.sandbox import bundle, linux, rootfs
+from anykube.sandbox import bundle, linux, relay, rootfs
 from anykube.sandbox.mounts import remove_tree
 from anykube.sandbox.network import Network
 from anykube.sandbox.spec import MachineSpec
@@ -25,6 +28,7 @@ class Machine:
         self._folder = folder
         self._runc = runc
         self._state = self.root / "var/lib/anykube"
+        self._until_halt = ExitStack()
         self._process: int | None = None
         """The open /proc folder of its PID 1, which unlike a number never comes to mean another process."""
 
@@ -43,6 +47,7 @@ class Machine:
         os.mkfifo(self._state / "start", 0o600)
         # Held open, so that the pipe keeps what is written before PID 1 reads.
         self._start_pipe = os.open(self._state / "start", os.O_RDWR)
+        self._until_halt.callback(os.close, self._start_pipe)
         (self._folder / "config.json").write_text(json.dumps(bundle.runtime_config(self.spec, cgroup=cgroup)))
 
         pid_file = self._folder / "pid"
@@ -52,13 +57,30 @@ class Machine:
         try:
             if status == 0:
                 self._process = os.open(f"/proc/{int(pid_file.read_text())}", os.O_RDONLY)
+                self._until_halt.callback(os.close, self._process)
                 self._with_namespace(lambda namespace: network.connect(self.spec, namespace))
         except (FileNotFoundError, ProcessLookupError):
             status = 1
         if status != 0:
             raise ClusterError(f"{self.spec.name} could not boot:\n{self.log_tail('init').rstrip()}")
+        for port in self.spec.host_ports:
+            listener = self.in_network(partial(relay.listen, "127.0.0.1", port))
+            self._until_halt.callback(listener.shutdown, socket.SHUT_RDWR)
+            relay.start_tcp_relay(listener, ("localhost", port))
+
+    def halt(self) -> None:
+        """Pull the plug. runc also removes its cgroups, over which the next kubelet would otherwise puzzle."""
+        self._process = None
+        self._until_halt.close()
+        result = subprocess.run([*self._runc, "delete", "--force", self.spec.name], capture_output=True, text=True)
+        if result.returncode != 0:
+            raise ClusterError(f"{self.spec.name} did not stop: {result.stderr.strip()}")
+
+    def write(self, path: str, content: str) -> None:
+        rootfs.write(self.root, path, content)
 
     def start(self, services: Sequence[str]) -> None:
+        self._require_running()
         os.write(self._start_pipe, "".join(f"{service}\n" for service in services).encode())
 
     def exits(self) -> dict[str, list[int]]:

@@ -3,11 +3,12 @@
 import os
 import socket
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from ipaddress import ip_interface, ip_network
 from pathlib import Path
 from typing import TypeVar
 
-from pyroute2 import IPRoute
+from pyroute2 import IPRoute, NetlinkError
 
 from anykube.sandbox import linux
 from anykube.sandbox.spec import MachineSpec
@@ -15,6 +16,7 @@ from anykube.sandbox.spec import MachineSpec
 T = TypeVar("T")
 
 _BRIDGE = "hub"
+_LAST_RESORT = 4096
 # Old kubelets probe cloud metadata, and no test should see the host's.
 _LINK_LOCAL = "169.254.0.0/16"
 
@@ -28,6 +30,20 @@ class Network:
 
     def call(self, function: Callable[[], T]) -> T:
         return linux.in_network(self._namespace, function)
+
+    def mount_at(self, path: Path) -> None:
+        """Give the namespace a name, for a process that may not look at our descriptors."""
+        path.touch()
+        linux.mount(f"/proc/self/fd/{self._namespace}", path, flags=linux.MS_BIND)
+
+    def keep_inside(self, subnet: str) -> None:
+        """Never let `subnet` take the way out, even where no machine has that part of it."""
+
+        def add() -> None:
+            with IPRoute() as netlink:
+                netlink.route("replace", dst=subnet, type="unreachable", priority=_LAST_RESORT)
+
+        self.call(add)
 
     def connect(self, machine: MachineSpec, namespace: int) -> None:
         self.call(lambda: self._plug_in(machine, namespace))
@@ -43,7 +59,8 @@ class Network:
                 # What a machine does not handle itself would otherwise bounce between it and us.
                 family = socket.AF_INET if network.version == 4 else socket.AF_INET6
                 destination = {"dst": str(network.network_address), "dst_len": network.prefixlen}
-                netlink.rule("add", family=family, iifname=_BRIDGE, action="unreachable", priority=1, **destination)
+                with suppress(NetlinkError):  # It is there already.
+                    netlink.rule("add", family=family, iifname=_BRIDGE, action="unreachable", priority=1, **destination)
 
         self.call(add)
 
@@ -60,7 +77,8 @@ class Network:
         with IPRoute() as netlink:
             # The port of the machine's last boot can outlive it for a moment.
             for stale in netlink.link_lookup(ifname=port):
-                netlink.link("del", index=stale)
+                with suppress(NetlinkError):
+                    netlink.link("del", index=stale)
             peer = {"ifname": "eth0", "net_ns_fd": namespace, "address": mac}
             (bridge,) = netlink.link_lookup(ifname=_BRIDGE)
             netlink.link("add", ifname=port, kind="veth", peer=peer, master=bridge, state="up")

@@ -1,20 +1,36 @@
 """Carrying connections from one network namespace into another."""
 
+import errno
 import socket
 import threading
+import time
 from contextlib import suppress
 
 _CHUNK = 64 * 1024
 
 
+def listen(address: str, port: int) -> socket.socket:
+    return socket.create_server((address, port), backlog=socket.SOMAXCONN)
+
+
 def start_tcp_relay(listener: socket.socket, target: tuple[str, int]) -> None:
-    """`listener` may belong to any network. `target` is reached from the calling thread's."""
+    """`listener` may belong to any network. `target` is reached from the calling thread's.
+
+    Shutting the listener down ends the relay.
+    """
 
     def accept() -> None:
-        while True:
-            with suppress(ConnectionError):
-                client, _ = listener.accept()
-                threading.Thread(target=_carry, args=(client, target), daemon=True).start()
+        with listener:
+            while True:
+                try:
+                    client, _ = listener.accept()
+                except OSError as error:
+                    if error.errno == errno.EINVAL:
+                        return
+                    # Out of descriptors, most likely, until a connection ends.
+                    time.sleep(0.1)
+                else:
+                    threading.Thread(target=_carry, args=(client, target), daemon=True).start()
 
     threading.Thread(target=accept, daemon=True).start()
 

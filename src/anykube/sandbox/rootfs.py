@@ -28,7 +28,10 @@ def populate(root: Path, spec: MachineSpec) -> None:
     (root / "var/run").symlink_to("../run")
     _populate_etc(root / "etc", spec.name)
 
-    scripts = {f"/etc/anykube/services/{name}": _script(command) for name, command in spec.services.items()}
+    scripts = {
+        f"/etc/anykube/services/{name}": _script(command, spec.service_environments.get(name, {}))
+        for name, command in spec.services.items()
+    }
     for path, content in {INIT: Path(__file__).with_name("init.sh").read_text(), **scripts, **spec.files}.items():
         write(root, path, content)
 
@@ -72,5 +75,6 @@ def _populate_etc(etc: Path, hostname: str) -> None:
     (etc / "nsswitch.conf").write_text("passwd: files\ngroup: files\nhosts: files dns\n")
 
 
-def _script(command: list[str]) -> str:
-    return "exec " + " \\\n    ".join(map(shlex.quote, command)) + "\n"
+def _script(command: list[str], environment: dict[str, str]) -> str:
+    exports = "".join(f"export {name}={shlex.quote(value)}\n" for name, value in environment.items())
+    return f"{exports}exec " + " \\\n    ".join(map(shlex.quote, command)) + "\n"

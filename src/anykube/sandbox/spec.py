@@ -24,7 +24,12 @@ class MachineSpec:
     """Written on the first boot only, so that later edits last."""
     services: dict[str, list[str]] = field(default_factory=dict)
     """Commands that, once started, are restarted whenever they end."""
+    service_environments: dict[str, dict[str, str]] = field(default_factory=dict)
     environment: dict[str, str] = field(default_factory=dict)
     mounts: list[Mount] = field(default_factory=list)
     masked_sysctls: list[str] = field(default_factory=list)
     """Host-wide settings, as paths below /proc/sys, that the machine gets a copy of."""
+    millicores: int | None = None
+    memory: int | None = None
+    host_ports: list[int] = field(default_factory=list)
+    """TCP ports of the host's loopback that appear on the machine's own."""

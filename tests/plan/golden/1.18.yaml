@@ -31,6 +31,7 @@ nodes:
       /etc/hosts: |
         127.0.0.1 localhost
         ::1 localhost
+        172.18.0.1 host.anykube.internal
         172.18.0.2 golden-control-plane
         172.18.0.3 golden-worker
       /etc/resolv.conf: ''
@@ -298,6 +299,7 @@ nodes:
       /etc/hosts: |
         127.0.0.1 localhost
         ::1 localhost
+        172.18.0.1 host.anykube.internal
         172.18.0.2 golden-control-plane
         172.18.0.3 golden-worker
       /etc/resolv.conf: ''
@@ -496,6 +498,10 @@ addons:
           ready
           kubernetes cluster.local in-addr.arpa ip6.arpa {
               pods insecure
+          }
+          hosts {
+              172.18.0.1 host.anykube.internal
+              fallthrough
           }
           prometheus :9153
           reload

@@ -1,17 +1,15 @@
 """The caller's side of the supervisor: launching it, asking it, and ending it."""
 
-import json
 import os
 import socket
-import subprocess
-import sys
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import asdict
-from typing import Any
+from typing import IO, Any
 
 from anykube.cluster.folder import lock
 from anykube.cluster.supervisor import protocol
+from anykube.cluster.supervisor.elevation import run_launcher
 from anykube.cluster.supervisor.setup import Setup
 from anykube.errors import ClusterError
 from anykube.sandbox.spec import MachineSpec
@@ -26,23 +24,32 @@ class Supervisor:
         self._name = setup.folder.name
 
     def launch(self) -> None:
-        self._run_privileged("start")
+        run_launcher(self.setup, "start")
 
     def shut_down(self, *, remove: bool) -> None:
         """End all of the cluster's processes. To `remove` it, its lease must have been abandoned."""
         folder = self.setup.folder
         was_running = False
-        with suppress(ClusterError), self.send("shut_down"):
+        with suppress(ClusterError), self.send("shut_down", id=self.setup.id):
             was_running = True
         if was_running:
             with suppress(FileNotFoundError):
                 if (held := lock(folder.running_lock, patience=_SHUTDOWN_TIME * self.setup.timeout_factor)) is not None:
                     os.close(held)
         if self.setup.is_current() and (remove or not was_running or folder.is_running()):
-            self._run_privileged("remove" if remove else "stop")
+            run_launcher(self.setup, "remove" if remove else "stop")
 
     def boot(self, spec: MachineSpec) -> None:
         self.ask("boot", spec=asdict(spec))
+
+    def running_machines(self) -> set[str]:
+        return {name for name, status in self.ask("status").items() if status["running"]}
+
+    def archive_logs(self, machine: str, output: IO[bytes]) -> None:
+        if self.setup.folder.is_running():
+            self.ask("archive_logs", [output.fileno()], machine=machine)
+        else:
+            run_launcher(self.setup, "read", machine, output=output)
 
     def socket_in(self, machine: str, family: int, kind: int) -> socket.socket:
         """A new socket that belongs to a machine's network."""
@@ -79,15 +86,5 @@ class Supervisor:
     def not_running(self) -> ClusterError:
         return ClusterError(
             f"the cluster {self._name} is not running",
-            remedy=f"Remove it with: anykube delete cluster -n {self._name}",
+            remedy=f"Start it with: anykube start cluster -n {self._name}",
         )
-
-    def _run_privileged(self, action: str) -> None:
-        # The launcher imports what we imported, and nothing from the folder that we happen to be in.
-        path = os.pathsep.join(entry for entry in sys.path if entry)
-        command = ["env", f"PYTHONPATH={path}", sys.executable, "-BP", "-m", "anykube.cluster.supervisor", action]
-        result = subprocess.run(
-            [*command, json.dumps(asdict(self.setup))], stdin=subprocess.DEVNULL, capture_output=True, text=True
-        )
-        if result.returncode != 0:
-            raise ClusterError(f"could not {action} the cluster {self._name}: {result.stderr.strip()}")

@@ -9,6 +9,7 @@ import threading
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from anykube.cluster.supervisor import protocol
 from anykube.sandbox import linux
@@ -49,8 +50,13 @@ def run_inside(
     environment: dict[str, str],
     folder: str,
     umask: int,
+    groups: list[int],
     replaced_files: dict[str, str],
 ) -> int:
+    _, user, group = protocol.peer(client)
+    # A rootless supervisor is its caller already, and must keep the groups that it cannot name.
+    identity: dict[str, Any] = {"user": user, "group": group, "extra_groups": groups} if user != os.getuid() else {}
+
     def start() -> subprocess.Popen[bytes]:
         linux.unshare_mounts()
         for path, content in replaced_files.items():
@@ -67,6 +73,7 @@ def run_inside(
             env=environment,
             cwd=folder,
             umask=umask,
+            **identity,
             start_new_session=True,
         )
 

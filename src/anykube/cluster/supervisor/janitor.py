@@ -3,15 +3,15 @@
 import os
 import signal
 import socket
-import struct
 from contextlib import suppress
 from pathlib import Path
 
+from anykube.binaries.locks import lease
 from anykube.cluster.folder import lock
-from anykube.cluster.supervisor.protocol import short_address
+from anykube.cluster.supervisor.protocol import peer, short_address
 from anykube.cluster.supervisor.setup import Setup
 from anykube.errors import ClusterError
-from anykube.sandbox import cgroups
+from anykube.sandbox import cgroups, delegation
 from anykube.sandbox.mounts import remove_tree
 
 _PATIENCE = 30
@@ -19,21 +19,36 @@ _PATIENCE = 30
 
 def prepare(setup: Setup) -> None:
     clean_up(setup, remove=False)
-    setup.volumes.mkdir(parents=True, exist_ok=True)
+    for package in setup.packages.values():
+        lease(Path(package))
+    setup.data.mkdir(mode=0o700, parents=True, exist_ok=True)
+    setup.volumes.mkdir(exist_ok=True)
+    parents = [_v2_parent(setup)] if cgroups.is_v2() else cgroups.own_folders()
     # Noted before they exist, so that no crash can leave one unknown.
-    setup.folder.cgroups.write_text("".join(f"{own / setup.cgroup}\n" for own in cgroups.own_folders()))
+    setup.folder.cgroups.write_text("".join(f"{parent / setup.cgroup}\n" for parent in parents))
+
+
+def _v2_parent(setup: Setup) -> Path:
+    if setup.owns_cgroup or (setup.may_move_processes and not delegation.find_parent()):
+        delegation.vacate(delegation.own_folder())
+    if parent := delegation.find_parent():
+        return parent
+    raise ClusterError("no cgroup is delegated to it", remedy="See: anykube doctor")
 
 
 def thaw(setup: Setup) -> None:
-    cgroups.thaw(_noted_cgroups(setup))
+    if not cgroups.is_v2():
+        cgroups.thaw(noted_cgroups(setup))
 
 
 def clean_up(setup: Setup, *, remove: bool) -> None:
-    cgroups.remove(_noted_cgroups(setup), timeout=_PATIENCE * setup.timeout_factor)
+    cgroups.remove(noted_cgroups(setup), timeout=_PATIENCE * setup.timeout_factor)
     remove_tree(setup.data / "runc")
     if remove:
         remove_tree(setup.data)
-        setup.folder.remove()
+        # The user's kubeconfig is not ours to edit. The record stays until their next command has done so.
+        if not setup.has_contexts():
+            setup.folder.remove()
 
 
 def force_stop(setup: Setup, *, remove: bool) -> None:
@@ -57,12 +72,12 @@ def _kill_server(setup: Setup) -> None:
     with suppress(OSError), socket.socket(socket.AF_UNIX) as connection, short_address(setup.folder.socket) as address:
         connection.settimeout(1)
         connection.connect(address)
-        pid, _, _ = struct.unpack("3i", connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))
+        pid, _, _ = peer(connection)
         if pid > 0:
             os.kill(pid, signal.SIGKILL)
 
 
-def _noted_cgroups(setup: Setup) -> list[Path]:
+def noted_cgroups(setup: Setup) -> list[Path]:
     try:
         noted = [Path(line) for line in setup.folder.cgroups.read_text().splitlines()]
     except FileNotFoundError:

@@ -3,6 +3,7 @@
 import os
 import resource
 import signal
+import socket
 import sys
 import traceback
 from collections.abc import Callable
@@ -13,7 +14,7 @@ from anykube.cluster.folder import lock
 from anykube.cluster.supervisor import janitor
 from anykube.cluster.supervisor.setup import Setup
 from anykube.errors import ClusterError
-from anykube.sandbox import linux
+from anykube.sandbox import cgroups, delegation, linux, users
 
 _READY = b"ready"
 _MOST_OPEN_FILES = 1024 * 1024
@@ -22,10 +23,16 @@ _MOST_OPEN_FILES = 1024 * 1024
 def launch(setup: Setup) -> None:
     """Return once the server listens."""
     waiting, announce = os.pipe()
-    _fork(lambda: _be_janitor(setup, announce))
+    _fork(lambda: _be_janitor(setup, announce), rootless=setup.rootless)
     os.close(announce)
     if os.read(waiting, len(_READY)) != _READY:
         raise ClusterError(setup.folder.supervisor_log.read_text(errors="replace").strip() or "it was killed")
+
+
+def force_stop(setup: Setup, *, remove: bool) -> None:
+    # Pods' files belong to subordinate ids, which only a user namespace can remove.
+    _, status = os.waitpid(_fork(lambda: janitor.force_stop(setup, remove=remove), rootless=setup.rootless), 0)
+    sys.exit(status != 0)
 
 
 def _be_janitor(setup: Setup, announce: int) -> None:
@@ -51,6 +58,9 @@ def _be_reaper(setup: Setup, announce: int) -> None:
     linux.die_with_parent()
     linux.unshare_mounts()
     linux.mount("proc", "/proc", kind="proc")
+    if cgroups.is_v2():
+        (cgroup,) = janitor.noted_cgroups(setup)
+        delegation.enter(cgroup)
     server = _fork(lambda: _be_server(setup, announce))
     os.close(announce)
     signal.signal(signal.SIGTERM, lambda *_: os.kill(server, signal.SIGKILL))
@@ -82,8 +92,29 @@ def _detach(setup: Setup) -> None:
     os.dup2(log, 2)
 
 
-def _fork(life: Callable[[], None]) -> int:
-    return os.fork() or _live(life)
+def _fork(life: Callable[[], None], *, rootless: bool = False) -> int:
+    """With `rootless`, the child is root in a user namespace of its own."""
+    if not rootless:
+        return os.fork() or _live(life)
+    parent, child = socket.socketpair()
+
+    def enter_and_live() -> None:
+        parent.close()
+        with child:
+            linux.unshare(linux.CLONE_NEWUSER)
+            child.send(_READY)
+            if not child.recv(len(_READY)):
+                raise ClusterError("its ids were not mapped")
+        life()
+
+    pid = _fork(enter_and_live)
+    child.close()
+    with parent:
+        if not parent.recv(len(_READY)):
+            raise ClusterError("it has no user namespace", remedy="See: anykube doctor")
+        users.map_ids(pid)
+        parent.send(_READY)
+    return pid
 
 
 def _live(life: Callable[[], None]) -> NoReturn:

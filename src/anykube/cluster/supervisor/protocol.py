@@ -3,6 +3,7 @@
 import json
 import os
 import socket
+import struct
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -30,6 +31,11 @@ def receive(connection: socket.socket) -> tuple[dict[str, Any], list[int]]:
             raise ConnectionResetError("the other side hung up")
         body += part
     return json.loads(body), files
+
+
+def peer(connection: socket.socket) -> tuple[int, int, int]:
+    """The process, user and group at the other end, as the kernel knows them."""
+    return struct.unpack("iII", connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))
 
 
 @contextmanager

@@ -2,7 +2,6 @@
 
 import os
 import socket
-import subprocess
 import threading
 import traceback
 from collections.abc import Callable
@@ -15,11 +14,15 @@ import msgspec
 from anykube.cluster.images import registry
 from anykube.cluster.images.store import ImageStore
 from anykube.cluster.supervisor import commands, protocol, volumes
+from anykube.cluster.supervisor.logs import archive_logs
 from anykube.cluster.supervisor.setup import Setup
 from anykube.errors import AnykubeError, ClusterError
+from anykube.sandbox import cgroups
+from anykube.sandbox.egress import start_pasta
 from anykube.sandbox.machine import Machine
+from anykube.sandbox.mounts import remove_tree
 from anykube.sandbox.network import Network
-from anykube.sandbox.relay import start_tcp_relay
+from anykube.sandbox.relay import listen, start_tcp_relay
 from anykube.sandbox.spec import MachineSpec
 
 
@@ -47,10 +50,23 @@ class Server:
 
     def do_boot(self, _: Request, spec: dict[str, Any]) -> None:
         name = spec["name"]
-        folder = self._setup.data / "nodes" / name
-        runc = [self._setup.runc, "--root", str(self._setup.data / "runc")]
-        machine = self._machines[name] = Machine(msgspec.convert(spec, MachineSpec), folder, runc)
-        machine.boot(self._network, cgroup=f"{self._setup.cgroup}/{name}")
+        if name in self._machines:
+            self._machines[name].halt()
+        runc = [self._setup.program("runc", "runc"), "--root", str(self._setup.data / "runc")]
+        machine = Machine(msgspec.convert(spec, MachineSpec), self._setup.machine_folder(name), runc)
+        self._machines[name] = machine
+        # On v2, we see the cluster's cgroup as the root. On v1, it is below our own.
+        machine.boot(self._network, cgroup=f"/{name}" if cgroups.is_v2() else f"{self._setup.cgroup}/{name}")
+
+    def do_halt(self, _: Request, machine: str, discard: bool) -> None:
+        if machine in self._machines:
+            self._machines[machine].halt()
+        if discard:
+            self._machines.pop(machine, None)
+            remove_tree(self._setup.machine_folder(machine))
+
+    def do_write(self, _: Request, machine: str, path: str, content: str) -> None:
+        self._machine(machine).write(path, content)
 
     def do_start(self, _: Request, machine: str, services: list[str]) -> None:
         self._machine(machine).start(services)
@@ -63,21 +79,35 @@ class Server:
         return self._machine(machine).log_tail(service)
 
     def do_archive_logs(self, request: Request, machine: str) -> None:
-        # Not checked: a log that grows or goes meanwhile makes tar fail, and the rest is still wanted.
-        logs = self._machine(machine).root / "var/log"
-        subprocess.call([self._setup.busybox, "tar", "-cf", "-", "-C", logs, "."], stdout=request.files[0])
+        archive_logs(self._setup, machine, request.files[0])
 
     def do_publish(self, _: Request, port: int, target: tuple[str, int]) -> int:
-        """Relay a port of the host's loopback, and the same port of the private network's, to `target`."""
-        outside = socket.create_server(("127.0.0.1", port), backlog=socket.SOMAXCONN)
+        """Relay a port of the host's loopback, and the same port of the private network's, to `target`.
+
+        If `port` is 0 or taken, a free one is used.
+        """
+        try:
+            outside = listen("127.0.0.1", port)
+        except OSError:
+            outside = listen("127.0.0.1", 0)
         address = outside.getsockname()
 
         def relay() -> None:
-            for listener in (outside, socket.create_server(address, backlog=socket.SOMAXCONN)):
+            for listener in (outside, listen(*address)):
                 start_tcp_relay(listener, (target[0], target[1]))
 
         self._network.call(relay)
         return int(address[1])
+
+    def do_share_host_port(self, _: Request, address: str, port: int) -> None:
+        start_tcp_relay(self._network.call(lambda: listen(address, port)), ("localhost", port))
+
+    def do_open_egress(self, _: Request, link: str, private_subnets: list[str]) -> None:
+        for subnet in private_subnets:
+            self._network.keep_inside(subnet)
+        namespace = self._setup.data / "network"
+        self._network.mount_at(namespace)
+        start_pasta(self._setup.program("passt", "pasta"), str(namespace), link)
 
     def do_route(self, _: Request, subnet: str, via: str) -> None:
         self._network.route_own_traffic(subnet, via)
@@ -94,8 +124,9 @@ class Server:
     def do_watch_lease(self, _: Request) -> None:
         _in_background(self._end_with_lease)
 
-    def do_shut_down(self, _: Request) -> None:
-        os._exit(0)
+    def do_shut_down(self, _: Request, id: str) -> None:
+        if id == self._setup.id:
+            os._exit(0)
 
     def _answer(self, connection: socket.socket) -> None:
         with connection, suppress(ConnectionError):
@@ -128,11 +159,13 @@ class Server:
         with protocol.short_address(path) as address:
             listener.bind(address)
         path.chmod(0o600)
+        owner = path.parent.stat()
+        os.chown(path, owner.st_uid, owner.st_gid)
         listener.listen(socket.SOMAXCONN)
         return listener
 
     def _start_registry(self) -> None:
-        listener = socket.create_server(("", self._setup.registry_port), backlog=socket.SOMAXCONN)
+        listener = listen("", self._setup.registry_port)
         _in_background(registry.serve, listener, ImageStore(self._setup.folder.images))
 
     def _end_with_lease(self) -> None:

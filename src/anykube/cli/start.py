@@ -1,0 +1,19 @@
+import typer
+
+import anykube
+from anykube.cli.console import console
+from anykube.cli.options import Name, NodeName
+
+app = typer.Typer(name="start", help="Switch a stopped cluster or node on again.")
+
+
+@app.command()
+def cluster(name: Name = None) -> None:
+    """Start all of a cluster's stopped nodes, and wait until they are usable."""
+    anykube.Cluster.get(name).start(progress=console)
+
+
+@app.command()
+def node(node: NodeName, name: Name = None) -> None:
+    """Start a stopped node, and wait until it is usable."""
+    anykube.Cluster.get(name).node(node).start(progress=console)

@@ -1,0 +1,1 @@
+"""The machine that clusters run on: what it offers, what it lacks, and with what privilege we use it."""

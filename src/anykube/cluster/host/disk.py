@@ -1,0 +1,51 @@
+"""What nodes need of the file system that holds them."""
+
+import os
+import shutil
+from pathlib import Path
+
+from anykube import settings
+from anykube.cluster.host.finding import Finding
+from anykube.cluster.host.kernel import missing_modules
+from anykube.sandbox.mounts import MountPoint, mount_table
+
+_HOLD_AN_OVERLAY = ("ext2", "ext3", "ext4", "xfs", "btrfs", "f2fs", "tmpfs")
+_MIB = 2**20
+
+
+def overlay_obstacle(folder: Path, *, rootless: bool) -> str | None:
+    kind = _mount_of(folder).kind
+    if missing_modules({"overlay": "OVERLAY_FS"}):
+        return "the kernel has no overlayfs"
+    # A user namespace's overlay needs extended attributes that tmpfs long lacked.
+    if kind not in _HOLD_AN_OVERLAY or (rootless and kind == "tmpfs"):
+        return f"{folder} is on {kind}, which may not hold an overlay"
+    return None
+
+
+def overlay(folder: Path, *, rootless: bool) -> Finding:
+    if obstacle := overlay_obstacle(folder, rootless=rootless):
+        detail = f"{obstacle}, so each container gets a copy of its image"
+        return Finding("overlayfs", "note", detail, "For speed, set ANYKUBE_STATE to a folder on ext4, XFS or btrfs.")
+    return Finding("overlayfs", "ok", f"{folder} can hold it")
+
+
+def space(folder: Path, nodes: int) -> Finding:
+    for place, variable in ((folder, "ANYKUBE_STATE"), (settings.cache_dir(), "ANYKUBE_CACHE")):
+        if os.statvfs(_existing(place)).f_flag & os.ST_NOEXEC:
+            return Finding("disk", "problem", f"{place} is mounted noexec", f"Set {variable} to another folder.")
+    needed, free = 400 + 20 * nodes, shutil.disk_usage(_existing(folder)).free // _MIB
+    if free < needed:
+        remedy = "Free some, with `anykube cache prune` for one, or set ANYKUBE_STATE to another disk."
+        return Finding("disk", "problem", f"a cluster needs {needed} MiB in {folder}, and {free} MiB are free", remedy)
+    return Finding("disk", "ok", f"{free / 1024:.1f} GiB are free in {folder}")
+
+
+def _mount_of(folder: Path) -> MountPoint:
+    above = [mount for mount in mount_table() if folder.resolve().is_relative_to(mount.path)]
+    # Of two mounts at one place, the later hides the earlier.
+    return max(reversed(above), key=lambda mount: len(mount.path.parts))
+
+
+def _existing(folder: Path) -> Path:
+    return next(path for path in (folder, *folder.parents) if os.path.exists(path))  # noqa: PTH110 - never raises
