@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from anykube.config.parts import NodeSpec
 from anykube.config.spec import ClusterSpec
 from anykube.plan.context import Host
 from anykube.plan.describe import describe
@@ -51,7 +52,9 @@ def test_what_the_host_changes():
         3, True, False, 8000, 16 * 2**30, True, ("corp.example",), proxies, "/ca", {"_default": "https://m.example"}
     )
     spec = (
-        ClusterSpec.with_workers("golden", 0).with_node("worker", millicores=1000, memory=2**30).with_host_ports([5001])
+        ClusterSpec.with_workers("golden", 0)
+        .with_nodes([NodeSpec("worker", millicores=1000, memory=2**30)])
+        .with_host_ports([5001])
     )
     text = as_yaml(describe(plan_cluster(spec, Version(34, 0), host)))
     assert "secret" not in text

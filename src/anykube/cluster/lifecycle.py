@@ -11,7 +11,8 @@ from anykube.cluster.handle import Handle
 from anykube.cluster.host import kernel
 from anykube.cluster.startup import bring_up, start_nodes
 from anykube.cluster.waiting import Waiter
-from anykube.config.spec import ClusterSpec, NodeSpec
+from anykube.config.parts import NodeSpec
+from anykube.config.spec import ClusterSpec
 from anykube.errors import AnykubeError, ClusterError, InputError
 from anykube.plan import node_size
 from anykube.plan.planner import hosts_file
@@ -54,7 +55,7 @@ def start_node(cluster: Handle, name: str, progress: Progress) -> None:
 
 def add_node(cluster: Handle, progress: Progress, *, millicores: int | None, memory: int | None) -> NodeSpec:
     with cluster.exclusively():
-        spec = cluster.record.spec.with_node("worker", millicores=millicores, memory=memory)
+        spec = cluster.record.spec.with_nodes([NodeSpec("worker", millicores=millicores, memory=memory)])
         node = spec.nodes[-1]
         node_size.require_fits(node, cluster.record.host)
         _require_control_plane(cluster)

@@ -2,7 +2,7 @@
 
 from anykube.cluster import jobs
 from anykube.cluster.handle import Handle
-from anykube.config.spec import NodeSpec
+from anykube.config.parts import NodeSpec
 from anykube.plan import addresses
 from anykube.progress import Progress
 

@@ -5,8 +5,9 @@ from typing import Annotated, Any
 
 import msgspec
 
+from anykube.config.parts import NodeSpec, Role
 from anykube.config.quantities import parse_bytes, parse_millicores
-from anykube.config.spec import MOST_NODES, ClusterSpec, Role
+from anykube.config.spec import MOST_NODES, ClusterSpec
 from anykube.errors import InputError
 
 
@@ -32,9 +33,13 @@ def spec_with_nodes(name: str, nodes: Sequence[Mapping[str, Any]]) -> ClusterSpe
     for node in sorted(described, key=lambda node: node.role):
         cpu, memory = node.resources.cpu, node.resources.memory
         for _ in range(node.replicas):
-            spec = spec.with_node(
-                node.role,
-                millicores=None if cpu is None else parse_millicores(cpu),
-                memory=None if memory is None else parse_bytes(memory),
+            spec = spec.with_nodes(
+                [
+                    NodeSpec(
+                        node.role,
+                        millicores=None if cpu is None else parse_millicores(cpu),
+                        memory=None if memory is None else parse_bytes(memory),
+                    )
+                ]
             )
     return spec

@@ -2,38 +2,39 @@
 
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import count
 from typing import Literal, Self
 
+from anykube.config.parts import ComponentName, ComponentSpec, Networking, NodeSpec, Patch, Role
 from anykube.errors import InputError
-
-Role = Literal["control-plane", "worker"]
 
 MOST_NODES = 250
 # It is the value of the label kubernetes.io/hostname.
 _LONGEST_NODE_NAME = 63
-_SMALLEST = {"control-plane": (500, 1024), "worker": (100, 256)}
+_SMALLEST = {"control-plane": (500, 1024)}
+_SMALLEST_OTHERWISE = (100, 256)
 _COMPONENT_PORTS = {2379, 2380, 2381, 6443, *range(10248, 10260), 10999}
 _LABEL = r"[a-z0-9]([a-z0-9-]*[a-z0-9])?"
-
-
-@dataclass(frozen=True)
-class NodeSpec:
-    name: str
-    role: Role
-    number: int
-    """Picks the node's address and its pods' subnet."""
-    millicores: int | None = None
-    memory: int | None = None
 
 
 @dataclass(frozen=True)
 class ClusterSpec:
     name: str
     nodes: tuple[NodeSpec, ...] = ()
+    kubernetes: str = "stable"
+    """A version selector. It is exact by the time that a cluster is planned, as are those of the nodes."""
+    control_plane: Literal["processes", "pods"] = "processes"
+    networking: Networking = field(default_factory=Networking)
     host_ports: tuple[int, ...] = ()
     """Ports of the host's loopback that nodes and pods may reach."""
+    feature_gates: dict[str, bool] = field(default_factory=dict)
+    runtime_config: dict[str, str] = field(default_factory=dict)
+    kubeadm_patches: tuple[Patch, ...] = ()
+    containerd_patches: tuple[Patch, ...] = ()
+    """Patches of either sort are in the order that they apply."""
+    components: dict[ComponentName, ComponentSpec] = field(default_factory=dict)
+    context_prefix: Literal["anykube", "kind"] = "anykube"
 
     @classmethod
     def named(cls, name: str) -> Self:
@@ -44,31 +45,20 @@ class ClusterSpec:
     def with_workers(cls, name: str, workers: int) -> Self:
         if not 0 <= workers < MOST_NODES:
             raise InputError(f"a cluster cannot have {workers} workers", remedy=f"Ask for 0 to {MOST_NODES - 1}.")
-        spec = cls.named(name).with_node("control-plane")
-        for _ in range(workers):
-            spec = spec.with_node("worker")
+        return cls.named(name).with_nodes([NodeSpec("control-plane"), *[NodeSpec("worker")] * workers])
+
+    def with_nodes(self, nodes: Iterable[NodeSpec]) -> Self:
+        """With further nodes, named as kind would, and a load balancer if its control planes need one."""
+        spec = self
+        for node in nodes:
+            spec = spec._with_node(node)
+        if len(spec.with_role("control-plane")) > 1 and not spec.with_role("external-load-balancer"):
+            spec = spec._with_node(NodeSpec("external-load-balancer"))
         return spec
 
-    def with_node(self, role: Role, *, millicores: int | None = None, memory: int | None = None) -> Self:
-        """With one more node, named as kind would: `NAME-worker`, `NAME-worker2`, and so on."""
-        if len(self.nodes) >= MOST_NODES:
-            raise InputError(f"a cluster can have at most {MOST_NODES} nodes")
-        least_millicores, least_mebibytes = _SMALLEST[role]
-        if millicores is not None and millicores < least_millicores:
-            raise InputError(f"a {role} needs at least {least_millicores}m of CPU for its own components")
-        if memory is not None and memory < least_mebibytes * 2**20:
-            raise InputError(f"a {role} needs at least {least_mebibytes}Mi of memory, not {memory} bytes")
-        names = {node.name for node in self.nodes}
-        numbers = {node.number for node in self.nodes}
-        candidates = (f"{self.name}-{role}{index if index > 1 else ''}" for index in count(1))
-        name = next(name for name in candidates if name not in names)
-        if excess := max(0, len(name) - _LONGEST_NODE_NAME):
-            raise InputError(
-                f"the cluster name {self.name!r} is too long",
-                remedy=f"Keep it to {len(self.name) - excess} characters, so that its nodes' names fit.",
-            )
-        number = next(number for number in count() if number not in numbers)
-        return replace(self, nodes=(*self.nodes, NodeSpec(name, role, number, millicores, memory)))
+    def with_version(self, selector: str) -> Self:
+        """With one version on every node, whatever the config said."""
+        return replace(self, kubernetes=selector, nodes=tuple(replace(node, kubernetes=None) for node in self.nodes))
 
     def with_host_ports(self, ports: Iterable[int]) -> Self:
         ports = tuple(dict.fromkeys([*self.host_ports, *ports]))
@@ -88,6 +78,30 @@ class ClusterSpec:
 
     def with_role(self, role: Role) -> list[NodeSpec]:
         return [node for node in self.nodes if node.role == role]
+
+    def _with_node(self, node: NodeSpec) -> Self:
+        if len(self.nodes) >= MOST_NODES:
+            raise InputError(f"a cluster can have at most {MOST_NODES} nodes")
+        check_size(node)
+        names = {each.name for each in self.nodes}
+        numbers = {each.number for each in self.nodes}
+        candidates = (f"{self.name}-{node.role}{index if index > 1 else ''}" for index in count(1))
+        name = next(name for name in candidates if name not in names)
+        if excess := max(0, len(name) - _LONGEST_NODE_NAME):
+            raise InputError(
+                f"the cluster name {self.name!r} is too long",
+                remedy=f"Keep it to {len(self.name) - excess} characters, so that its nodes' names fit.",
+            )
+        number = next(number for number in count() if number not in numbers)
+        return replace(self, nodes=(*self.nodes, replace(node, name=name, number=number)))
+
+
+def check_size(node: NodeSpec) -> None:
+    least_millicores, least_mebibytes = _SMALLEST.get(node.role, _SMALLEST_OTHERWISE)
+    if node.millicores is not None and node.millicores < least_millicores:
+        raise InputError(f"a {node.role} needs at least {least_millicores}m of CPU for its own components")
+    if node.memory is not None and node.memory < least_mebibytes * 2**20:
+        raise InputError(f"a {node.role} needs at least {least_mebibytes}Mi of memory, not {node.memory} bytes")
 
 
 def check_name(name: str) -> None:

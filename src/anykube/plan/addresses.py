@@ -2,7 +2,7 @@
 
 from ipaddress import IPv4Network
 
-from anykube.config.spec import NodeSpec
+from anykube.config.parts import NodeSpec
 
 NODES = IPv4Network("172.18.0.0/16")
 PODS = IPv4Network("10.244.0.0/16")

@@ -3,7 +3,8 @@
 from dataclasses import dataclass, field
 from typing import ClassVar
 
-from anykube.config.spec import ClusterSpec, NodeSpec
+from anykube.config.parts import NodeSpec
+from anykube.config.spec import ClusterSpec
 from anykube.plan import addresses
 from anykube.sandbox.spec import PACKAGES
 from anykube.versions import Version

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from anykube.config.spec import NodeSpec
+from anykube.config.parts import NodeSpec
 
 Authority = Literal["ca", "front-proxy-ca", "etcd/ca"]
 Manifest = dict[str, Any]

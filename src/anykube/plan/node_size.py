@@ -1,6 +1,6 @@
 """A sized node. kubelet sees the whole host, so all but the node's share is declared reserved."""
 
-from anykube.config.spec import NodeSpec
+from anykube.config.parts import NodeSpec
 from anykube.errors import InputError
 from anykube.plan.context import Host
 
