@@ -85,3 +85,16 @@ def test_sources_together_supply_a_cluster_and_leave_the_hosts_apt_alone(upstrea
     assert apt_state() == before
     assert "--to-destination" in output_in_node(iptables, "iptables", "-j", "DNAT", "--help")
     assert output_in_node(iptables, "ip6tables-save", "--version").startswith("ip6tables-save v1.8")
+
+
+@on_debian
+def test_nft_and_ipset_need_nothing_but_a_shell(progress, tmp_path):
+    packages = provide_only(["nftables", "busybox"], VERSION, progress)
+    shutil.copytree(packages["nftables"].root, tmp_path / "opt/anykube/nftables")
+    (tmp_path / "bin").mkdir()
+    shutil.copy(packages["busybox"].root / "bin/busybox", tmp_path / "bin/sh")
+    alone = ["unshare", "--net", f"--root={tmp_path}", *(["--map-root-user"] if os.getuid() else [])]
+    if subprocess.run([*alone, "/bin/sh", "-c", ":"], capture_output=True).returncode:
+        pytest.skip("this user cannot make namespaces")
+    assert output(*alone, "/opt/anykube/nftables/bin/nft", "--version").startswith("nftables v1.")
+    assert "hash:ip,port" in output(*alone, "/opt/anykube/nftables/bin/ipset", "help")

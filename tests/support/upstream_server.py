@@ -86,7 +86,8 @@ class UpstreamServer(ThreadingHTTPServer):
         self._release("containernetworking/plugins", cni, file, content, f"{file}.sha256")
         file = f"coredns_{coredns}_linux_{arch}.tgz"
         self._release("coredns/coredns", coredns, file, tarball(programs("coredns")), f"{file}.sha256")
-        content = tarball(programs("./bin/aux/xtables-nft-multi", "./bin/conntrack", "./bin/ip"), mode="w")
+        tools = ("aux/xtables-nft-multi", "aux/nft", "conntrack", "ipset", "ip")
+        content = tarball(programs(*(f"./bin/{tool}" for tool in tools)), mode="w")
         self._release("k3s-io/k3s-root", k3s_root, f"k3s-root-{arch}.tar", content, f"sha256sum-{arch}.txt")
 
     def _release(self, repository: str, version: str, file: str, content: bytes, checksums: str) -> None:

@@ -23,6 +23,7 @@ PROGRAMS: dict[str, dict[str, str]] = {
     "coredns": {"coredns": "-version"},
     "busybox": {"busybox": "--list"},
     "iptables": dict.fromkeys((*IPTABLES, "conntrack"), "--version"),
+    "nftables": {"nft": "--version", "ipset": "help"},
     "passt": {"pasta": "--version"},
 }
 

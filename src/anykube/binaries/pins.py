@@ -32,6 +32,7 @@ _PINS = {
         Pin("coredns", "1.8.4", oldest="1.8", below="1.11"),  # 1.11 needs EndpointSlice v1.
         Pin("busybox", "1.38.0", oldest="1.35"),  # Goes with the digests in sources/upstream.py.
         Pin("iptables", "0.15.2"),  # The release of k3s-root that holds it.
+        Pin("nftables", "0.15.2"),  # Likewise.
         Pin("passt", "any"),
     ],
     21: [Pin("coredns", "1.12.1", oldest="1.8")],

@@ -15,6 +15,10 @@ from anykube.progress import Progress
 
 _LIBRARY: Layout = {"usr/lib/*/*.so.[0-9]": "lib", "usr/lib/*/*.so.[0-9][0-9]": "lib"}
 _IPTABLES_LIBRARIES = ("libc6", "libmnl0", "libnetfilter-conntrack3", "libnfnetlink0", "libnftnl11", "libxtables12")
+_NFTABLES_LIBRARIES = (
+    *("libc6", "libmnl0", "libnftnl11", "libxtables12", "libnftables1", "libipset13t64"),
+    *("libbsd0", "libedit2", "libgmp10", "libjansson4", "libmd0", "libtinfo6"),
+)
 
 # The Debian packages that each of ours is made of. The first gives the version.
 _PARTS: dict[str, dict[str, Layout]] = {
@@ -28,9 +32,14 @@ _PARTS: dict[str, dict[str, Layout]] = {
         "conntrack": {"usr/sbin/conntrack": "libexec"},
         **dict.fromkeys(_IPTABLES_LIBRARIES, _LIBRARY),
     },
+    "nftables": {
+        "nftables": {"usr/sbin/nft": "libexec"},
+        "ipset": {"usr/sbin/ipset": "libexec"},
+        **dict.fromkeys(_NFTABLES_LIBRARIES, _LIBRARY),
+    },
 }
 
-# iptables needs a newer glibc than the host may have. kube-proxy calls it often, so this forks nothing.
+# These need a newer glibc than the host may have. kube-proxy calls them often, so this forks nothing.
 _WRAPPER = """\
 #!/bin/sh
 root=${{0%/*}}/..
@@ -59,8 +68,8 @@ class Apt(Source):
         await self._download(f"{pin.name} {version} from apt", debs, scratch)
         for name, layout in parts.items():
             await unpack(await _contents(scratch / debs[name].filename), layout, root)
-        if pin.name == "iptables":
-            _wrap_iptables(root)
+        if "libc6" in parts:
+            _wrap(pin.name, root)
         return version
 
     async def _download(self, title: str, debs: dict[str, debian.Deb], folder: Path) -> None:
@@ -84,9 +93,10 @@ async def _contents(deb: Path) -> Path:
     return tar
 
 
-def _wrap_iptables(root: Path) -> None:
+def _wrap(package: str, root: Path) -> None:
     loader = next((root / "lib").glob("ld-linux*")).name
     (root / "bin").mkdir()
-    for name, program in {**dict.fromkeys(IPTABLES, "xtables-nft-multi"), "conntrack": "conntrack"}.items():
-        script = _WRAPPER.format(name=name, program=program, loader=loader, in_node=f"{NODE_FOLDER}/iptables")
+    for name in PROGRAMS[package]:
+        program = "xtables-nft-multi" if name in IPTABLES else name
+        script = _WRAPPER.format(name=name, program=program, loader=loader, in_node=f"{NODE_FOLDER}/{package}")
         (root / "bin" / name).write_text(script)

@@ -44,6 +44,9 @@ _RELEASES = {
         "sha256sum-{arch}.txt",
         {"bin/aux/xtables-nft-multi": "bin", "bin/conntrack": "bin"},
     ),
+    "nftables": _Release(
+        "k3s-io/k3s-root", "k3s-root-{arch}.tar", "sha256sum-{arch}.txt", {"bin/aux/nft": "bin", "bin/ipset": "bin"}
+    ),
 }
 
 # k3s's busybox has no httpd. These are the layers of the official static image: the path to each, and its SHA-256.
