@@ -1,0 +1,94 @@
+"""A config's `networking`, with kind's defaults filled in."""
+
+import re
+from ipaddress import IPv4Network, IPv6Network, ip_address, ip_network
+
+from anykube.config.documents import Document, Keys
+from anykube.config.kind_format import Network
+from anykube.config.parts import Networking
+from anykube.config.problems import quote
+from anykube.errors import InputError
+
+_Subnets = dict[int, IPv4Network | IPv6Network]
+"""By IP version, in the order given."""
+
+_FAMILIES = {"ipv4": (4,), "ipv6": (6,), "dual": (4, 6)}
+_NODES = {4: "172.18.0.0/16", 6: "fc00:f853:ccd:e793::/64"}
+_DEFAULTS = {
+    "podSubnet": {4: "10.244.0.0/16", 6: "fd00:10:244::/56"},
+    "serviceSubnet": {4: "10.96.0.0/16", 6: "fd00:10:96::/112"},
+}
+
+
+def read_networking(document: Document, network: Network) -> Networking:
+    subnets = {
+        field: _read_subnets(document, field, text, network.ip_family)
+        for field, text in (("podSubnet", network.pod_subnet), ("serviceSubnet", network.service_subnet))
+    }
+    # As in kind, the Services' first subnet sets the primary family.
+    families = list(subnets["serviceSubnet"] | subnets["podSubnet"])
+    for field, given in subnets.items():
+        for family in set(families) - set(given):
+            given[family] = ip_network(_DEFAULTS[field][family])
+            document.warn(("networking", field), f"this has no IPv{family} subnet, so {given[family]} is added")
+    _check_overlaps(document, subnets["podSubnet"], subnets["serviceSubnet"], network)
+    loopback = "::1" if network.ip_family == "ipv6" else "127.0.0.1"
+    return Networking(
+        pod_subnets=tuple(str(subnets["podSubnet"][family]) for family in families),
+        service_subnets=tuple(str(subnets["serviceSubnet"][family]) for family in families),
+        api_address=read_address(document, ("networking", "apiServerAddress"), network.api_server_address or loopback),
+        api_port=max(network.api_server_port, 0),
+        default_cni=not network.disable_default_cni,
+        proxy_mode=network.kube_proxy_mode,
+        dns_search=None if network.dns_search is None else _read_domains(document, network.dns_search),
+    )
+
+
+def read_address(document: Document, keys: Keys, text: str) -> str:
+    try:
+        return str(ip_address(text))
+    except ValueError:
+        document.refuse(keys, f"{quote(text)} is not an IP address. Write it like 127.0.0.1 or ::1.")
+        return text
+
+
+def _read_subnets(document: Document, field: str, text: str, ip_family: str) -> _Subnets:
+    families = _FAMILIES[ip_family]
+    if text:
+        with document.checking(("networking", field)):
+            parsed = [_parse_subnet(part.strip()) for part in text.split(",")]
+            subnets: _Subnets = {subnet.version: subnet for subnet in parsed}
+            fits = len(subnets) == len(parsed) and set(subnets) <= set(families)
+            if fits or not document.is_sound(("networking", "ipFamily")):
+                return subnets
+            wanted = " and ".join(f"one IPv{family} subnet" for family in families)
+            raise InputError(f"with `ipFamily: {ip_family}` this takes {wanted}, not {quote(text)}")
+    return {family: ip_network(_DEFAULTS[field][family]) for family in families}
+
+
+def _parse_subnet(text: str) -> IPv4Network | IPv6Network:
+    try:
+        if re.fullmatch(r"[^/%]+/[0-9]+", text):
+            return ip_network(text, strict=False)
+    except ValueError:
+        pass
+    raise InputError(f"{quote(text)} is not a subnet", remedy="Write it like 10.244.0.0/16 or fd00:10:244::/56.")
+
+
+def _check_overlaps(document: Document, pods: _Subnets, services: _Subnets, network: Network) -> None:
+    pod_keys, service_keys = ("networking", "podSubnet"), ("networking", "serviceSubnet")
+    comparable = document.is_sound(pod_keys) and document.is_sound(service_keys)
+    for family in pods:
+        for keys, subnet in ((pod_keys, pods[family]), (service_keys, services[family])):
+            if subnet.overlaps(ip_network(_NODES[family])):
+                document.refuse(keys, f"{subnet} overlaps the nodes' network, {_NODES[family]}")
+        if comparable and pods[family].overlaps(services[family]):
+            message = f"the pods' subnet {pods[family]} overlaps the Services' subnet {services[family]}"
+            document.refuse(pod_keys if network.pod_subnet else service_keys, message)
+
+
+def _read_domains(document: Document, domains: list[str]) -> tuple[str, ...]:
+    for index, domain in enumerate(domains):
+        if not re.fullmatch(r"[A-Za-z0-9_.-]{1,253}", domain):
+            document.refuse(("networking", "dnsSearch", index), f"{quote(domain)} is not a domain name")
+    return tuple(domains)

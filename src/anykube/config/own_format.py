@@ -1,0 +1,69 @@
+"""The fields that anykube/v1 adds to kind's. Every other format is read as a part of this one."""
+
+from typing import Annotated, ClassVar, Literal
+
+from pydantic import BeforeValidator, Field, WithJsonSchema
+
+from anykube.config.kind_format import KindCluster, KindNode, Port
+from anykube.config.parts import ComponentName, Role
+from anykube.config.shapes import Amount, Section, Text, Typed
+from anykube.config.spec import MOST_NODES
+
+ANYKUBE_V1 = "anykube/v1"
+_NOT_YET = "this field is not supported yet"
+
+
+def _no_number(value: object) -> object:
+    if isinstance(value, float):
+        raise ValueError(f'a version is text, and {value} is a number. Write it in quotes, like "1.30".')
+    return value
+
+
+Selector = Annotated[str, BeforeValidator(_no_number), WithJsonSchema({"type": ["string", "number"]})]
+Replicas = Annotated[int, Field(ge=1, le=MOST_NODES), Typed]
+
+
+class Resources(Section):
+    cpu: Amount | None = None
+    """The most CPU that the node may use, like 2 or 500m."""
+    memory: Amount | None = None
+    """The most memory that the node may use, like 2Gi."""
+
+
+class Component(Section):
+    binary: Text | None = None
+    """A program of the host that runs in place of the stock one."""
+    config: Text | None = None
+    """A configuration file: YAML for kube-scheduler, kubelet and kube-proxy, and TOML for containerd."""
+    args: list[Text] = []
+    """Further command-line arguments."""
+    files: dict[str, Text] = {}
+    """Absolute paths in the node, and the host's files or folders that appear there."""
+
+
+class Node(KindNode):
+    refused: ClassVar = {"processes": _NOT_YET, "runtimeMode": _NOT_YET}
+
+    role: Role = "control-plane"  # type: ignore[assignment]
+    """What the node is for."""
+    replicas: Replicas = 1
+    """How many such nodes there are."""
+    kubernetes: Selector | None = None
+    """The node's Kubernetes version, if not the cluster's."""
+    resources: Resources = Field(default_factory=Resources)
+    """Limits on what the node may use."""
+
+
+class Cluster(KindCluster):
+    refused: ClassVar = {"processes": _NOT_YET, "runtimeMode": _NOT_YET}
+
+    nodes: list[Node] = []  # type: ignore[assignment]
+    """By default, one control plane."""
+    kubernetes: Selector = "stable"
+    """The Kubernetes version: 1.34 for its newest patch, v1.34.1 for exactly that, or stable."""
+    control_plane: Literal["processes", "pods"] | None = None
+    """Whether the control plane and kube-proxy run as plain processes, or as pods."""
+    components: dict[ComponentName, Component | None] = {}
+    """Stock components to replace or adjust."""
+    host_ports: list[Port] = []
+    """Ports of the host's loopback that nodes and pods may reach."""

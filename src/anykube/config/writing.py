@@ -1,0 +1,59 @@
+"""Writes a config in today's form."""
+
+import io
+from typing import Any
+
+from ruamel.yaml import YAML
+from ruamel.yaml.scalarstring import DoubleQuotedScalarString, LiteralScalarString
+
+from anykube.config.formats import Config, fields_of
+from anykube.config.kind_format import KIND_V1ALPHA4
+from anykube.config.own_format import ANYKUBE_V1
+from anykube.config.scalars import Unquoted
+
+
+def in_todays_form(config: Config) -> str:
+    """As kind's v1alpha4, unless it is in anykube/v1 already or has a role that only that has."""
+    fields = fields_of(config.cluster)
+    entries = config.cluster.nodes
+    nodes = [{"role": entry.role} | _patches_last(fields_of(entry)) for entry in entries]
+    if config.format.api_version == ANYKUBE_V1:
+        api_version = ANYKUBE_V1
+    elif all(entry.role in ("control-plane", "worker") for entry in entries):
+        api_version = KIND_V1ALPHA4
+        nodes = [node for node in nodes for _ in range(node.pop("replicas", 1))]
+    else:
+        api_version = ANYKUBE_V1
+        # Relative paths would start from the file now, and we cannot know where that will be.
+        for mount in (mount for node in nodes for mount in node.get("extraMounts", ())):
+            mount["hostPath"] = config.document.path(mount["hostPath"])
+    if nodes:
+        fields["nodes"] = nodes
+    return to_yaml({"apiVersion": api_version, "kind": "Cluster"} | _patches_last(fields))
+
+
+def to_yaml(data: object) -> str:
+    yaml, stream = YAML(), io.StringIO()
+    yaml.width = 2**30
+    yaml.dump(_styled(data), stream)
+    return stream.getvalue()
+
+
+def _patches_last(fields: dict[str, Any]) -> dict[str, Any]:
+    return dict(sorted(fields.items(), key=lambda field: "Patches" in field[0]))
+
+
+def _styled(value: object) -> object:
+    if isinstance(value, dict):
+        return {key: _styled(child) for key, child in value.items()}
+    if isinstance(value, list):
+        return [_styled(child) for child in value]
+    if not isinstance(value, str):
+        return value
+    typed = Unquoted(value).typed()
+    if isinstance(value, Unquoted) and str(typed).lower() == value.lower():
+        return typed
+    if "\n" in value and not value[0].isspace() and value.replace("\n", "").replace("\t", "").isprintable():
+        return LiteralScalarString(value)
+    # The writer follows YAML 1.2, so it would leave `yes` unquoted.
+    return str(value) if isinstance(typed, str) and value.isprintable() else DoubleQuotedScalarString(value)
