@@ -35,7 +35,7 @@ from support.clusters import (
 @pytest.fixture(scope="module", params=[NEWEST, pytest.param("1.18", marks=pytest.mark.slow)])
 def cluster(request):
     nodes = [{"role": "control-plane"}, {"role": "worker", "resources": {"memory": "1Gi"}}]
-    with Cluster.create("phoenix", kubernetes=request.param, nodes=nodes) as cluster:
+    with Cluster.create("phoenix", kubernetes=request.param, config={"nodes": nodes}) as cluster:
         apply(cluster, manifest("ConfigMap", "kept", data={"key": "value"}), volume_claim("data"))
         run_pod(cluster, volume_pod("writer", "echo kept >/data/file", claim="data"))
         cluster.nodes[1].exec("sh", "-c", "echo edited >>/etc/machine-id")

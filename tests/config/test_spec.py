@@ -6,7 +6,6 @@ from hypothesis import strategies as st
 
 from anykube import InputError
 from anykube.config.durations import parse_duration
-from anykube.config.nodes import spec_with_nodes
 from anykube.config.quantities import parse_bytes, parse_millicores
 from anykube.config.spec import ClusterSpec
 
@@ -44,16 +43,3 @@ def test_bad_durations(text):
 def test_quantities(number, unit):
     assert parse_bytes(f"{number}{unit[0]}") == number * unit[1]
     assert parse_millicores(f"{number}m") == parse_millicores(f"{number // 1000}.{number % 1000:03}") == number
-
-
-@pytest.mark.parametrize(
-    ("nodes", "message"),
-    [
-        ([{"role": "worker"}], "exactly one control-plane"),
-        ([{"role": "control-plane", "resources": {"gpu": 1}}], "gpu"),
-        ([{"role": "boss"}], "boss"),
-    ],
-)
-def test_bad_nodes(nodes, message):
-    with pytest.raises(InputError, match=message):
-        spec_with_nodes("name", nodes)

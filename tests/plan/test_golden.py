@@ -2,24 +2,29 @@
 
 import difflib
 import os
+import re
 from pathlib import Path
 
 import pytest
 
 from anykube.config.parts import NodeSpec
 from anykube.config.spec import ClusterSpec
-from anykube.plan.context import Host
 from anykube.plan.describe import describe
 from anykube.plan.formats import as_yaml
+from anykube.plan.host import Host
 from anykube.plan.planner import plan_cluster
-from anykube.versions import OLDEST_MINOR, Version
+from anykube.versions import OLDEST_MINOR
 
 GOLDEN = Path(__file__).with_name("golden")
 NEWEST_MINOR = 37
 
 
 def planned(minor):
-    return as_yaml(describe(plan_cluster(ClusterSpec.with_workers("golden", 1), Version(minor, 0), Host())))
+    return re.sub(r"v1\.\d+\.0", "VERSION", planned_exactly(minor))
+
+
+def planned_exactly(minor):
+    return as_yaml(describe(plan_cluster(ClusterSpec.with_workers("golden", 1).with_version(f"v1.{minor}.0"), Host())))
 
 
 def diff(before, after, *titles):
@@ -56,6 +61,6 @@ def test_what_the_host_changes():
         .with_nodes([NodeSpec("worker", millicores=1000, memory=2**30)])
         .with_host_ports([5001])
     )
-    text = as_yaml(describe(plan_cluster(spec, Version(34, 0), host)))
+    text = as_yaml(describe(plan_cluster(spec.with_version("v1.34.0"), host)))
     assert "secret" not in text
-    assert_golden("host.diff", diff(planned(34), text, "plain", "rootless, with egress and a sized worker"))
+    assert_golden("host.diff", diff(planned_exactly(34), text, "plain", "rootless, with egress and a sized worker"))

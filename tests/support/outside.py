@@ -13,7 +13,7 @@ from pathlib import Path
 
 from anykube.cluster.images import registry
 from anykube.cluster.images.store import ImageStore
-from anykube.sandbox.relay import listen, start_tcp_relay
+from anykube.sandbox.relay import listen, start_relay
 
 ADDRESS = "203.0.113.1"
 KNOWN = [b"\x03web\x07example\x04test\0", b"\x08registry\x07example\x04test\0", b"\x05proxy\x07example\x04test\0"]
@@ -66,7 +66,7 @@ def main(folder):
     tls.load_cert_chain(folder / "pair")
     resolver = socket.socket(type=socket.SOCK_DGRAM)
     resolver.bind(("127.0.0.53", 53))
-    start_tcp_relay(listen(ADDRESS, 5000), ("127.0.0.1", 5001))
+    start_relay(listen(ADDRESS, 5000), ("127.0.0.1", 5001))
     for function, *arguments in [
         (resolve, resolver),
         (registry.serve, tls.wrap_socket(listen(ADDRESS, 443), server_side=True), store),

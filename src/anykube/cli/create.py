@@ -8,7 +8,7 @@ import typer
 import anykube
 from anykube import settings
 from anykube.cli.console import console
-from anykube.cli.options import HostPorts, Kubeconfig, Name, Workers
+from anykube.cli.options import Config, HostPorts, Kubeconfig, Name, Workers
 from anykube.config.spec import ClusterSpec
 from anykube.errors import InputError
 
@@ -24,8 +24,12 @@ class PlanFormat(StrEnum):
 def cluster(
     name: Name = None,
     kubernetes: Annotated[
-        str, typer.Option("-k", "--kubernetes", metavar="VERSION", help="1.30, v1.30.3 or stable.")
-    ] = "stable",
+        str | None,
+        typer.Option(
+            "-k", "--kubernetes", metavar="VERSION", help="1.30 or v1.30.3. [default: the config's, or stable]"
+        ),
+    ] = None,
+    config: Config = None,
     workers: Workers = 0,
     host_ports: HostPorts = None,
     kubeconfig: Kubeconfig = None,
@@ -34,20 +38,28 @@ def cluster(
     format: Annotated[PlanFormat | None, typer.Option(help="How --dry-run prints. [default: text]")] = None,
 ) -> None:
     """Start a cluster, wait until it is usable, and switch your kubeconfig to it."""
+    settings.require_linux()
+    from anykube.cluster import creation
+    from anykube.config.requests import requested_spec
     from anykube.kubeconfig import check
 
-    settings.require_linux()
-    name = settings.default_cluster() if name is None else name
-    if dry_run:
-        _print_plan(ClusterSpec.with_workers(name, workers).with_host_ports(host_ports or ()), kubernetes, format)
-        return
-    if format:
+    if format and not dry_run:
         raise InputError("--format goes with --dry-run")
+    spec = requested_spec(
+        console,
+        name=name,
+        default_name=settings.default_cluster(),
+        config=config,
+        kubernetes=kubernetes,
+        workers=workers,
+        host_ports=host_ports or (),
+    )
+    if dry_run:
+        _print_plan(spec, format)
+        return
 
     check(kubeconfig)
-    created = anykube.Cluster.create(
-        name, kubernetes=kubernetes, workers=workers, host_ports=host_ports or (), retain=retain, progress=console
-    )
+    name, created = spec.name, anykube.Cluster(creation.create(spec, console, retain=retain))
     try:
         path = created.export_kubeconfig(kubeconfig)
     except BaseException:
@@ -59,16 +71,11 @@ def cluster(
     console.note("  " + shlex.join(["anykube", "exec", *choice, "--", "kubectl", "get", "nodes"]))
 
 
-def _print_plan(spec: ClusterSpec, kubernetes: str, format: PlanFormat | None) -> None:
-    from anykube import binaries
-    from anykube.cluster.host.survey import survey
+def _print_plan(spec: ClusterSpec, format: PlanFormat | None) -> None:
+    from anykube.cluster.creation import rehearse
     from anykube.plan.describe import describe
     from anykube.plan.formats import as_yaml
-    from anykube.plan.planner import plan_cluster
 
-    version = binaries.resolve(kubernetes, console)
-    plan = {
-        "kubernetes": str(version),
-        **describe(plan_cluster(spec, version, survey(version.minor, len(spec.nodes)).host)),
-    }
-    print(json.dumps(plan, indent=2) if format is PlanFormat.JSON else as_yaml(plan).rstrip())
+    spec, _, plan = rehearse(spec, console)
+    described = {"kubernetes": spec.kubernetes, **describe(plan)}
+    print(json.dumps(described, indent=2) if format is PlanFormat.JSON else as_yaml(described).rstrip())

@@ -50,4 +50,4 @@ def _delete(name: str, kubeconfig: Path | None) -> None:
         console.note(f"There is no cluster named {name}.")
     # The cluster knows the files that we merged it into.
     if kubeconfig:
-        remove(context_of(name), kubeconfig)
+        remove(found.context if found else context_of(name), kubeconfig)

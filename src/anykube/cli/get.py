@@ -28,7 +28,13 @@ def clusters(format: OutputFormat = Format.TEXT) -> None:
 def nodes(name: Name = None, format: OutputFormat = Format.TEXT) -> None:
     """List a cluster's nodes."""
     rows = [
-        {"name": node.name, "role": node.role, "address": node.address, "state": _state(node.running)}
+        {
+            "name": node.name,
+            "role": node.role,
+            "address": node.address,
+            "state": _state(node.running),
+            "ports": [f"{host_port}->{port}" for port, host_port in node.ports.items()],
+        }
         for node in anykube.Cluster.get(name).nodes
     ]
     print_rows(rows, format)

@@ -10,6 +10,7 @@ import typer
 from anykube.cli import (
     add,
     cache,
+    config,
     create,
     delete,
     doctor,
@@ -18,6 +19,7 @@ from anykube.cli import (
     get,
     load,
     remove,
+    shims,
     start,
     stop,
     sudo,
@@ -35,7 +37,8 @@ app = typer.Typer(
 app.command("test", context_settings={"allow_interspersed_args": False})(testing.test)
 app.command("exec", context_settings={"allow_interspersed_args": False})(execute.execute)
 app.command()(doctor.doctor)
-for group in (create, delete, stop, start, add, remove, get, export, load, cache):
+app.command()(shims.shims)
+for group in (create, delete, stop, start, add, remove, get, export, load, config, cache):
     app.add_typer(group.app, no_args_is_help=True)
 
 
@@ -54,11 +57,15 @@ def _root(
     """Test a Kubernetes component on any Kubernetes version, on real multi-node clusters."""
 
 
-def main() -> None:
+def prepare_process() -> None:
     sudo.step_down()
     for number in signal.Signals:
         if number.name in ("SIGINT", "SIGTERM", "SIGHUP") and signal.getsignal(number) is not signal.SIG_IGN:
             signal.signal(number, _unwind)
+
+
+def main() -> None:
+    prepare_process()
     command = typer.main.get_command(app)
     _add_everywhere(command, _quiet_option())
     try:

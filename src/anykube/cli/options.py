@@ -27,3 +27,6 @@ HostPorts = Annotated[
         "--host-port", metavar="PORT", help="Let nodes and pods reach this port of your loopback. Repeatable."
     ),
 ]
+Config = Annotated[
+    str | None, typer.Option(metavar="FILE", help="A kind or anykube cluster config. - is standard input.")
+]

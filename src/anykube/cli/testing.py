@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from anykube.cli.console import console
-from anykube.cli.options import Command, HostPorts, Inside, OutputFormat, Workers
+from anykube.cli.options import Command, Config, HostPorts, Inside, OutputFormat, Workers
 from anykube.cli.output import Format, print_rows
 from anykube.config.durations import parse_duration
 from anykube.errors import InputError
@@ -15,8 +15,12 @@ from anykube.settings import require_linux
 def test(
     command: Command,
     kubernetes: Annotated[
-        str, typer.Option("-k", "--kubernetes", metavar="VERSIONS", help="Such as 1.22,1.29..stable.")
-    ] = "stable",
+        str | None,
+        typer.Option(
+            "-k", "--kubernetes", metavar="VERSIONS", help="1.22,1.29..stable. [default: the config's, or stable]"
+        ),
+    ] = None,
+    config: Config = None,
     workers: Workers = 0,
     host_ports: HostPorts = None,
     timeout: Annotated[str, typer.Option(metavar="DURATION", help="The command's time limit on each version.")] = "1h",
@@ -30,15 +34,27 @@ def test(
     """Run a command on a fresh cluster of each version."""
     require_linux()
     from anykube.binaries import resolve_list
+    from anykube.cluster.record import new_id
+    from anykube.config.requests import requested_spec
     from anykube.matrix.runner import Run, run_all
 
     if not (seconds := parse_duration(timeout)):
         raise InputError(f"--timeout {timeout} leaves the command no time")
     # A summary that a program reads must be alone on standard output.
     echo = (sys.stdout.buffer if format is Format.TEXT else sys.stderr.buffer, sys.stderr.buffer)
-    run = Run(
-        command, resolve_list(kubernetes, console), workers, host_ports or (), seconds, inside, retain, report_dir, echo
+    spec = requested_spec(
+        console,
+        name=f"test-{new_id()}",
+        default_name="",
+        config=config,
+        kubernetes=None,
+        workers=workers,
+        host_ports=host_ports or (),
     )
+    specs = (
+        [spec] if kubernetes is None else [spec.with_version(str(each)) for each in resolve_list(kubernetes, console)]
+    )
+    run = Run(command, specs, seconds, inside, retain, report_dir, echo)
     result = run_all(run, console)
 
     console.note(f"\nThe report is in {result.folder}\n")

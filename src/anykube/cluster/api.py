@@ -9,6 +9,7 @@ import httpx
 from anykube import settings
 from anykube.cluster.credentials import Keys
 from anykube.cluster.handle import Handle
+from anykube.errors import ClusterError
 from anykube.plan.model import ADMIN, ADMIN_GROUPS, Manifest
 
 _REQUEST_TIME = 10
@@ -19,7 +20,7 @@ class NotYet(Exception):
 
 
 class Api:
-    """An administrator's client. Every failure is `NotYet`, since a server that is starting fails in many ways."""
+    """An administrator's client. Nearly every failure is `NotYet`: a starting server fails in many ways."""
 
     def __init__(self, cluster: Handle) -> None:
         timeout_factor = settings.timeout_factor()
@@ -31,7 +32,7 @@ class Api:
             file.flush()
             tls.load_cert_chain(file.name)
         self._client = httpx.Client(
-            base_url=f"https://127.0.0.1:{cluster.record.api_port}",
+            base_url=cluster.api_url,
             verify=tls,
             trust_env=False,
             # A server that waits for etcd takes connections and leaves them hanging.
@@ -67,6 +68,8 @@ class Api:
             response = self._client.request(method, path, **options)
         except httpx.TransportError as error:
             raise NotYet(f"the API server did not answer: {error}") from error
+        if response.status_code == httpx.codes.UNPROCESSABLE_ENTITY:
+            raise ClusterError(f"the API server refuses {path}: {response.json().get('message')}")
         if response.is_error and response.status_code != tolerate:
             lines = [line for line in response.text.splitlines() if not line.startswith("[+]")]
             raise NotYet(f"{method} {path} gave {response.status_code}: {' '.join(lines)[:500]}")

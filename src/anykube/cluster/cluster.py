@@ -1,9 +1,9 @@
 """The public face of a cluster. Heavy modules are imported by the methods that need them."""
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
 from anykube import settings
 from anykube.cluster import jobs
@@ -11,7 +11,7 @@ from anykube.cluster import record as records
 from anykube.cluster.handle import Handle
 from anykube.cluster.node import Node
 from anykube.config.quantities import parse_bytes, parse_millicores
-from anykube.config.spec import ClusterSpec
+from anykube.config.requests import ConfigSource, requested_spec
 from anykube.errors import InputError
 from anykube.progress import Progress
 
@@ -32,31 +32,31 @@ class Cluster:
         cls,
         name: str | None = None,
         *,
-        kubernetes: str = "stable",
+        kubernetes: str | None = None,
         workers: int = 0,
-        nodes: Sequence[Mapping[str, Any]] | None = None,
+        config: ConfigSource | None = None,
         host_ports: Iterable[int] = (),
         retain: bool = False,
         progress: Progress | None = None,
     ) -> Self:
-        """Start a cluster and return once it is usable. Without a name, it gets a random one.
+        """Start a cluster and return once it is usable. Without a name, it gets its config's or a random one.
 
-        `nodes` replaces `workers`: `[{"role": "control-plane"}, {"role": "worker", "resources": {"cpu": 1}}]`.
-        If it fails to start, it is deleted, unless `retain` is set. No kubeconfig of yours is touched.
+        `config` is a config file's path, or its content as a dictionary. `kubernetes` overrides its versions.
+        If the cluster fails to start, it is deleted, unless `retain` is set. No kubeconfig of yours is touched.
         """
-        from anykube import binaries
         from anykube.cluster import creation
-        from anykube.config.nodes import spec_with_nodes
 
-        if not isinstance(kubernetes, str):
-            raise InputError(f"kubernetes={kubernetes!r} is not text", remedy="Quote it: 1.30 is not the number 1.3.")
         progress = progress or Progress()
-        if nodes is not None and workers:
-            raise InputError("give nodes or workers, not both")
-        name = f"anykube-{records.new_id()}" if name is None else name
-        spec = ClusterSpec.with_workers(name, workers) if nodes is None else spec_with_nodes(name, nodes)
-        spec = spec.with_host_ports(host_ports)
-        return cls(creation.create(spec, binaries.resolve(kubernetes, progress), progress, retain=retain))
+        spec = requested_spec(
+            progress,
+            name=name,
+            default_name=f"anykube-{records.new_id()}",
+            config=config,
+            kubernetes=kubernetes,
+            workers=workers,
+            host_ports=host_ports,
+        )
+        return cls(creation.create(spec, progress, retain=retain))
 
     @classmethod
     def get(cls, name: str | None = None) -> Self:
@@ -82,7 +82,7 @@ class Cluster:
     @property
     def kubernetes(self) -> str:
         """The exact version, such as `v1.30.3`."""
-        return self._handle.record.kubernetes
+        return self._handle.record.spec.kubernetes
 
     @property
     def running(self) -> bool:
@@ -197,5 +197,5 @@ class Cluster:
     def _distribute(self, images: list[str]) -> list[str]:
         from anykube.cluster.loading import pull_images
 
-        pull_images(self._handle, dict.fromkeys(self._handle.supervisor.running_machines(), images))
+        pull_images(self._handle, dict.fromkeys(self._handle.pod_nodes(), images))
         return images

@@ -6,35 +6,52 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from anykube import binaries
+from anykube.binaries.supply import provide_only
 from anykube.cluster import record as records
 from anykube.cluster.handle import Handle
-from anykube.cluster.host.survey import survey
+from anykube.cluster.host import kernel
+from anykube.cluster.host.survey import Survey, survey
+from anykube.cluster.planning import pin_versions, plan_here
 from anykube.cluster.record import PackageUsed, Record
+from anykube.cluster.shims import write_shims
 from anykube.cluster.startup import bring_up
 from anykube.config.spec import ClusterSpec
-from anykube.errors import AnykubeError
-from anykube.plan import node_size
-from anykube.plan.context import Host
+from anykube.errors import AnykubeError, InputError
+from anykube.plan.host import Host
+from anykube.plan.model import ClusterPlan
 from anykube.progress import Progress
 from anykube.versions import Version
 
 
+def create(spec: ClusterSpec, progress: Progress, *, retain: bool) -> Handle:
+    with reserved(spec, progress) as cluster:
+        try:
+            bring_up(cluster, progress)
+        except AnykubeError:
+            if retain:
+                cluster.outlive_this_process()
+                progress.note(f"Kept {spec.name}. For its logs, run: anykube export logs -n {spec.name}")
+            raise
+        cluster.outlive_this_process()
+    return cluster
+
+
 @contextmanager
-def reserved(spec: ClusterSpec, version: Version, progress: Progress) -> Iterator[Handle]:
+def reserved(spec: ClusterSpec, progress: Progress) -> Iterator[Handle]:
     """A cluster that has its name and its programs, and has not started.
 
     It is deleted when the block or the process ends, unless it was told to outlive this process.
     """
     _delete_abandoned(progress)
     records.refuse_taken(spec.name)
-    found = survey(version.minor, len(spec.nodes))
-    for node in spec.nodes:
-        node_size.require_fits(node, found.host)
+    spec, found, plan = rehearse(spec, progress)
+    found.findings.extend(kernel.for_network(plan.proxy_mode, plan.network.families))
     found.require_no_problems(progress)
-    _warn_of_unreachable_proxies(spec, found.host, progress)
+    _make_mounted_folders(spec, progress)
+
     identity = records.new_id()
     data = found.data / f"{spec.name}-{identity}" if found.data else records.folder_of(spec.name).path / "data"
-    record = Record(identity, spec, str(version), found.host, _packages(version, found.host, progress), str(data))
+    record = Record(identity, spec, found.host, plan.network, _packages(spec, found.host, plan, progress), str(data))
     folder, lease = records.claim(record)
     cluster = Handle(folder, record, lease)
     try:
@@ -49,33 +66,36 @@ def reserved(spec: ClusterSpec, version: Version, progress: Progress) -> Iterato
                 progress.warn(str(error))
 
 
-def create(spec: ClusterSpec, version: Version, progress: Progress, *, retain: bool) -> Handle:
-    with reserved(spec, version, progress) as cluster:
-        try:
-            bring_up(cluster, progress)
-        except AnykubeError:
-            if retain:
-                cluster.outlive_this_process()
-                progress.note(f"Kept {spec.name}. For its logs, run: anykube export logs -n {spec.name}")
-            raise
-        cluster.outlive_this_process()
-    return cluster
+def rehearse(spec: ClusterSpec, progress: Progress) -> tuple[ClusterSpec, Survey, ClusterPlan]:
+    """All that can be known without changing anything. The spec that comes back has exact versions."""
+    spec = pin_versions(spec, progress)
+    found = survey(_oldest_minor(spec), len(spec.nodes))
+    plan = plan_here(spec, found.host)
+    for warning in (*plan.warnings, *_unreachable_proxies(spec, found.host)):
+        progress.warn(warning)
+    return spec, found, plan
 
 
 def renew(cluster: Handle, progress: Progress) -> None:
     """Before a stopped cluster starts again: the host may have changed, and the cache may have lost its programs."""
-    record = cluster.record
-    survey(cluster.version.minor, len(record.spec.nodes), rootless=record.host.rootless).require_no_problems(progress)
-    lost = [name for name, package in record.packages.items() if not Path(package.root).exists()]
-    if lost:
-        fetched = _packages(cluster.version, record.host, progress)
-        kept = {name: package for name, package in record.packages.items() if name not in lost}
-        cluster.update(packages=fetched | kept)
-        _link_programs(cluster)
+    spec, host, packages = cluster.record.spec, cluster.record.host, cluster.record.packages
+    survey(_oldest_minor(spec), len(spec.nodes), rootless=host.rootless).require_no_problems(progress)
+    kept = {name: package for name, package in packages.items() if Path(package.root).exists()}
+    if kept != packages:
+        cluster.update(packages=_packages(spec, host, plan_here(spec, host), progress) | kept)
+    _link_programs(cluster)
 
 
-def _packages(version: Version, host: Host, progress: Progress) -> dict[str, PackageUsed]:
-    provided = binaries.provide(version, progress, extras=["passt"] if host.egress else [])
+def _oldest_minor(spec: ClusterSpec) -> int:
+    return min(Version.parse(node.kubernetes or spec.kubernetes).minor for node in spec.nodes)
+
+
+def _packages(spec: ClusterSpec, host: Host, plan: ClusterPlan, progress: Progress) -> dict[str, PackageUsed]:
+    extras = [*plan.extra_packages, *(["passt"] if host.egress else [])]
+    provided = binaries.provide(Version.parse(spec.kubernetes), progress, extras=extras)
+    for node in plan.nodes:
+        if node.kubernetes_package not in provided:
+            (provided[node.kubernetes_package],) = provide_only(["kubernetes"], node.version, progress).values()
     return {name: PackageUsed(package.version, package.source, str(package.root)) for name, package in provided.items()}
 
 
@@ -84,13 +104,25 @@ def _link_programs(cluster: Handle) -> None:
     kubectl = cluster.folder.programs / "kubectl"
     kubectl.unlink(missing_ok=True)
     kubectl.symlink_to(cluster.record.program("kubernetes", "kubectl"))
+    write_shims(cluster.folder.programs)
 
 
-def _warn_of_unreachable_proxies(spec: ClusterSpec, host: Host, progress: Progress) -> None:
-    for url in {*host.proxies.values(), *host.registry_mirrors.values()}:
+def _make_mounted_folders(spec: ClusterSpec, progress: Progress) -> None:
+    """As Docker does for kind, though not as root."""
+    for path in (Path(mount.host_path) for node in spec.nodes for mount in node.mounts):
+        try:
+            if not path.exists():
+                path.mkdir(parents=True)
+                progress.warn(f"the hostPath {path} did not exist, and is now an empty folder")
+        except OSError as error:
+            raise InputError(f"the hostPath {path} cannot be had: {error.strerror}") from None
+
+
+def _unreachable_proxies(spec: ClusterSpec, host: Host) -> Iterator[str]:
+    for url in sorted({*host.proxies.values(), *host.registry_mirrors.values()}):
         local = re.search(r"(?:localhost|127\.0\.0\.1):([0-9]+)/?$", url)
         if local and int(local[1]) not in spec.host_ports:
-            progress.warn(f"nodes cannot reach your proxy or mirror at {local[0]} without --host-port {local[1]}")
+            yield f"nodes cannot reach your proxy or mirror at {local[0]} without --host-port {local[1]}"
 
 
 def _delete_abandoned(progress: Progress) -> None:

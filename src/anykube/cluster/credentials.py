@@ -36,8 +36,8 @@ class Keys:
                 files[wanted.path] = kubeconfig.dump(self._kubeconfig(wanted, context="default"))
         return files
 
-    def admin_kubeconfig(self, port: int, *, context: str) -> dict[str, Any]:
-        return self._kubeconfig(Kubeconfig("", f"https://127.0.0.1:{port}", ADMIN, ADMIN_GROUPS), context=context)
+    def admin_kubeconfig(self, server: str, *, context: str) -> dict[str, Any]:
+        return self._kubeconfig(Kubeconfig("", server, ADMIN, ADMIN_GROUPS), context=context)
 
     def _kubeconfig(self, wanted: Kubeconfig, *, context: str) -> dict[str, Any]:
         authority = self.authority()

@@ -54,11 +54,11 @@ class Handle:
 
     @property
     def context(self) -> str:
-        return context_of(self.name)
+        return f"{self.record.spec.context_prefix}-{self.name}"
 
     @property
     def version(self) -> Version:
-        return Version.parse(self.record.kubernetes)
+        return Version.parse(self.record.spec.kubernetes)
 
     @property
     def images(self) -> ImageStore:
@@ -71,7 +71,7 @@ class Handle:
             data_path=self.record.data,
             id=self.record.id,
             packages={name: package.root for name, package in self.record.packages.items()},
-            gateways=[f"{addresses.GATEWAY}/{addresses.NODES.prefixlen}"],
+            gateways=addresses.interfaces(None, self.record.network.families),
             registry_port=addresses.REGISTRY_PORT,
             timeout_factor=settings.timeout_factor(),
             rootless=self.record.host.rootless,
@@ -117,11 +117,33 @@ class Handle:
         finally:
             os.close(held)
 
-    def export_context(self, path: Path | None) -> Path:
+    @property
+    def api_url(self) -> str:
+        if not self.record.published:
+            raise ClusterError(f"the cluster {self.name} has never started")
+        return addresses.url(self.record.published[0].address, self.record.published[0].host_port)
+
+    def kubeconfig(self, *, internal: bool = False) -> dict[str, Any]:
+        """An administrator's. An `internal` one works in nodes and `--inside`."""
         from anykube.cluster.credentials import Keys
 
+        self.reload()
+        server = self.api_url
+        if internal:
+            server = addresses.url(self.record.published[0].node, addresses.API_PORT)
+        return Keys(self.folder.keys).admin_kubeconfig(server, context=self.context)
+
+    def kubeconfig_text(self, *, internal: bool = False) -> str:
+        return kubeconfig.dump(self.kubeconfig(internal=internal))
+
+    def pod_nodes(self) -> list[str]:
+        """The running nodes that have a kubelet."""
+        running = self.supervisor.running_machines()
+        return [node.name for node in self.reload().spec.nodes if node.runs_pods and node.name in running]
+
+    def export_context(self, path: Path | None, *, internal: bool = False) -> Path:
         target = kubeconfig.check(path).absolute()
-        config = Keys(self.folder.keys).admin_kubeconfig(self.reload().api_port, context=self.context)
+        config = self.kubeconfig(internal=internal)
         # Noted first, so that deleting the cluster finds the context whenever we are interrupted.
         self.update(kubeconfigs=sorted({*self.record.kubeconfigs, str(target)}))
         return kubeconfig.merge(config, target)

@@ -165,12 +165,12 @@ class _SupervisedJob:
 
 def _resolver_files(cluster: Handle) -> dict[str, str]:
     """Names resolve as in a pod of the default namespace, and nodes' names do too."""
-    from anykube.plan.planner import hosts_file
+    from anykube.plan.nodes import hosts_file
 
-    domain = addresses.DOMAIN
+    domain = cluster.record.network.domain
     search = f"default.svc.{domain} svc.{domain} {domain}"
     files = {
-        "/etc/resolv.conf": f"nameserver {addresses.DNS_SERVICE}\nsearch {search}\noptions ndots:5\n",
+        "/etc/resolv.conf": f"nameserver {cluster.record.network.dns_service}\nsearch {search}\noptions ndots:5\n",
         "/etc/hosts": hosts_file(cluster.record.spec) + f"127.0.1.1 {socket.gethostname()}\n",
     }
     if (switch := Path("/etc/nsswitch.conf")).exists():

@@ -1,4 +1,4 @@
-"""What a cluster needs before its first node: keys, a supervisor, and its ways in and out."""
+"""What a cluster needs besides its nodes: keys, images, a supervisor, and its ways in and out."""
 
 from pathlib import Path
 
@@ -6,37 +6,88 @@ from anykube import kubeconfig, settings
 from anykube.cluster.credentials import Keys
 from anykube.cluster.handle import Handle
 from anykube.cluster.images.builtin import add_builtin_images
+from anykube.cluster.record import PublishedPort
 from anykube.cluster.supervisor.elevation import ask_for_password
+from anykube.config.parts import NodeSpec, PortMapping
 from anykube.files import write_atomically
 from anykube.plan import addresses
+from anykube.plan.context import api_endpoint
+from anykube.plan.model import ClusterPlan
+from anykube.sandbox.spec import PACKAGES
 
 
-def launch(cluster: Handle) -> None:
+def launch(cluster: Handle, plan: ClusterPlan) -> None:
     record, supervisor = cluster.record, cluster.supervisor
     ask_for_password(supervisor.setup)
     supervisor.launch()
     if not cluster.folder.keys.exists():
         Keys(cluster.folder.keys).generate()
-
-    control_plane = addresses.of_node(record.spec.nodes[0])
-    supervisor.ask("route", subnet=str(addresses.SERVICES), via=control_plane)
     if record.host.egress and settings.egress():
-        supervisor.ask("open_egress", link=str(addresses.EGRESS), private_subnets=[str(addresses.PODS)])
+        supervisor.ask("open_egress", link=str(addresses.EGRESS), private_subnets=plan.network.pod_subnets)
     for port in record.spec.host_ports:
         supervisor.ask("share_host_port", address=addresses.GATEWAY, port=port)
-    port = supervisor.ask("publish", port=record.api_port, target=(control_plane, addresses.API_PORT))
-    if port != record.api_port:
-        _move_to(cluster, port)
+    _publish_ports(cluster, plan)
 
 
-def make_builtin_images(cluster: Handle) -> None:
-    program = cluster.record.program
-    add_builtin_images(cluster.images, busybox=program("busybox", "busybox"), coredns=program("coredns", "coredns"))
+def route_services(cluster: Handle) -> None:
+    """`--inside` reaches Services through the kube-proxy of any node that runs."""
+    network = cluster.record.network
+    for node in map(cluster.record.spec.node, cluster.pod_nodes()[:1]):
+        for subnet, family in zip(network.service_subnets, network.families, strict=True):
+            cluster.supervisor.ask("route", subnet=subnet, via=addresses.of_node(node, family))
 
 
-def _move_to(cluster: Handle, port: int) -> None:
-    admin = Keys(cluster.folder.keys).admin_kubeconfig(port, context=cluster.context)
-    write_atomically(cluster.folder.kubeconfig, kubeconfig.dump(admin), mode=0o600)
-    cluster.update(api_port=port)
-    for path in cluster.record.kubeconfigs:
-        kubeconfig.merge(admin, Path(path))
+def make_images(cluster: Handle, plan: ClusterPlan) -> None:
+    record = cluster.record
+    busybox = record.program("busybox", "busybox")
+    if not record.initialized:
+        add_builtin_images(cluster.images, busybox=busybox, coredns=record.program("coredns", "coredns"))
+    # The user's own binary may have been rebuilt since the last start.
+    for image in (image for image in plan.program_images if image.host_path or not record.initialized):
+        from anykube.cluster.images.program import build_program_image
+
+        build_program_image(
+            cluster.images,
+            record.program(image.package, image.program) if image.package else Path(image.host_path or ""),
+            tag=image.name,
+            to=f"/usr/local/bin/{image.program}",
+            files=[(Path(record.packages[name].root), f"{PACKAGES}/{name}") for name in image.extra_packages],
+            busybox=busybox,
+        )
+
+
+def _publish_ports(cluster: Handle, plan: ClusterPlan) -> None:
+    spec, before = cluster.record.spec, cluster.record.published
+    api = PortMapping(addresses.API_PORT, spec.networking.api_port, spec.networking.api_address)
+    wanted = [(api_endpoint(spec), api), *((node, port) for node in spec.nodes for port in node.ports)]
+    published = []
+    for number, (node, port) in enumerate(wanted):
+        # One that was picked freely is kept if it can be.
+        earlier = before[number].host_port if number < len(before) else 0
+        family = 4 if port is api else _family_for(port, plan)
+        published.append(_publish(cluster, node, port, earlier, family, also_inside=port is api))
+    cluster.update(published=published)
+
+    if published[:1] != before[:1]:
+        write_atomically(cluster.folder.kubeconfig, cluster.kubeconfig_text(), mode=0o600)
+        for path in cluster.record.kubeconfigs:
+            kubeconfig.merge(cluster.kubeconfig(), Path(path))
+
+
+def _publish(
+    cluster: Handle, node: NodeSpec, port: PortMapping, earlier: int, family: int, *, also_inside: bool
+) -> PublishedPort:
+    host_port = cluster.supervisor.ask(
+        "publish",
+        address=port.address,
+        ports=[port.host_port] if port.host_port else [earlier, 0],
+        protocol=port.protocol,
+        target=(addresses.of_node(node, family), port.node_port),
+        also_inside=also_inside,
+    )
+    return PublishedPort(node.name, port.node_port, host_port, port.address, port.protocol)
+
+
+def _family_for(port: PortMapping, plan: ClusterPlan) -> int:
+    family = 6 if ":" in port.address else 4
+    return family if family in plan.network.families else plan.network.families[0]

@@ -9,13 +9,14 @@ from anykube.cluster import creation
 from anykube.cluster.api import Api
 from anykube.cluster.handle import Handle
 from anykube.cluster.host import kernel
-from anykube.cluster.startup import bring_up, start_nodes
+from anykube.cluster.launching import route_services
+from anykube.cluster.planning import plan_here
+from anykube.cluster.startup import bring_up, can_serve, start_nodes
 from anykube.cluster.waiting import Waiter
 from anykube.config.parts import NodeSpec
 from anykube.config.spec import ClusterSpec
 from anykube.errors import AnykubeError, ClusterError, InputError
-from anykube.plan import node_size
-from anykube.plan.planner import hosts_file
+from anykube.plan.nodes import hosts_file
 from anykube.progress import Progress
 
 
@@ -42,14 +43,13 @@ def start_cluster(cluster: Handle, progress: Progress) -> None:
 def stop_node(cluster: Handle, name: str) -> None:
     with cluster.exclusively():
         cluster.supervisor.ask("halt", machine=cluster.record.spec.node(name).name, discard=False)
+        route_services(cluster)
 
 
 def start_node(cluster: Handle, name: str, progress: Progress) -> None:
     with cluster.exclusively():
         node = cluster.record.spec.node(name)
         if node.name not in cluster.supervisor.running_machines():
-            if node.role == "worker":
-                _require_control_plane(cluster)
             _start(cluster, [node.name], progress)
 
 
@@ -57,7 +57,7 @@ def add_node(cluster: Handle, progress: Progress, *, millicores: int | None, mem
     with cluster.exclusively():
         spec = cluster.record.spec.with_nodes([NodeSpec("worker", millicores=millicores, memory=memory)])
         node = spec.nodes[-1]
-        node_size.require_fits(node, cluster.record.host)
+        plan_here(spec, cluster.record.host)
         _require_control_plane(cluster)
         if (finding := kernel.inotify(1)).status == "problem":
             raise ClusterError(finding.detail, remedy=finding.remedy)
@@ -100,6 +100,8 @@ def _remove(cluster: Handle, node: NodeSpec) -> None:
         wait.until(f"the pods of {node.name} to go", partial(_delete_pods, api, node.name))
     spec = cluster.record.spec
     _change_nodes(cluster, replace(spec, nodes=tuple(each for each in spec.nodes if each != node)))
+    cluster.update(published=[port for port in cluster.record.published if port.node != node.name])
+    route_services(cluster)
 
 
 def _delete_pods(api: Api, node: str) -> None:
@@ -111,7 +113,7 @@ def _delete_pods(api: Api, node: str) -> None:
 @contextmanager
 def _api(cluster: Handle) -> Iterator[tuple[Api, Waiter]]:
     with closing(Api(cluster)) as api:
-        yield api, Waiter(cluster.supervisor, [])
+        yield api, Waiter(cluster.supervisor)
 
 
 def _change_nodes(cluster: Handle, spec: ClusterSpec) -> None:
@@ -121,9 +123,8 @@ def _change_nodes(cluster: Handle, spec: ClusterSpec) -> None:
 
 
 def _require_control_plane(cluster: Handle) -> None:
-    names = [node.name for node in cluster.record.spec.with_role("control-plane")]
-    if cluster.supervisor.running_machines().isdisjoint(names):
+    if not can_serve(cluster.record.spec, cluster.supervisor.running_machines()):
         raise ClusterError(
             f"the control plane of {cluster.name} is stopped",
-            remedy=f"Start it first: anykube start node {names[0]} -n {cluster.name}",
+            remedy=f"Start it first: anykube start cluster -n {cluster.name}",
         )

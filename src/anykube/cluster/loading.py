@@ -14,7 +14,7 @@ _CONNECT_TIME = 60
 def pull_images(cluster: Handle, wanted: Mapping[str, Iterable[str]]) -> None:
     """Pull into all nodes at once. `wanted` maps a node to its images."""
     timeout = f"--connect-timeout={_CONNECT_TIME * cluster.supervisor.setup.timeout_factor:g}s"
-    ctr = ["ctr", "--namespace=k8s.io", timeout, "images", "pull", f"--hosts-dir={registries.HOSTS}"]
+    ctr = ["ctr", "--namespace=k8s.io", timeout, "images", "pull", f"--hosts-dir={registries.OWN_HOSTS}"]
     ctr.append(f"--snapshotter={containerd.snapshotter(cluster.record.host)}")
 
     def pull(node: str) -> None:

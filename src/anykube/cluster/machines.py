@@ -1,5 +1,8 @@
 """A planned node as the machine that the sandbox makes of it."""
 
+import re
+from collections.abc import Iterator
+from dataclasses import astuple
 from pathlib import Path
 
 from anykube.cluster import jobs
@@ -24,24 +27,40 @@ COMMIT
 """
 
 
-def machine_spec(cluster: Handle, node: NodePlan) -> MachineSpec:
-    packages = [
-        Mount(package.root, f"{PACKAGES}/{name}", read_only=True)
-        for name, package in cluster.record.packages.items()
-        if name not in _HOST_ONLY_PACKAGES
+def boot(cluster: Handle, node: NodePlan) -> None:
+    cluster.supervisor.boot(_machine_spec(cluster, node))
+    if node.spec.role == "external-load-balancer":
+        servers = [addresses.of_node(each) for each in cluster.record.spec.with_role("control-plane")]
+        options = {"port": addresses.API_PORT, "servers": servers, "health_path": "/readyz"}
+        cluster.supervisor.ask("balance", (), machine=node.name, **options)
+
+
+def _machine_spec(cluster: Handle, node: NodePlan) -> MachineSpec:
+    roots = {name: package.root for name, package in cluster.record.packages.items()}
+    roots["kubernetes"] = roots[node.kubernetes_package]
+    seen = {name: root for name, root in roots.items() if name not in _HOST_ONLY_PACKAGES and "@" not in name}
+    mounts = [
+        *(Mount(root, f"{PACKAGES}/{name}", read_only=True) for name, root in seen.items()),
+        Mount(str(cluster.supervisor.setup.volumes), storage.VOLUMES),
+        # Outer ones first, or they would hide those below them.
+        *sorted((Mount(*astuple(mount)) for mount in node.mounts), key=lambda mount: mount.target.count("/")),
     ]
+    # A process finds a volume through a link, where a pod would have it mounted.
+    volumes = [volume for component in node.processes for volume in component.volumes]
     files = {path: content for component in node.components for path, content in component.files.items()}
     copies = {path: Path(source) for path, source in node.host_files.items()}
     files |= {path: source.read_text(errors="replace") for path, source in copies.items() if source.exists()}
     return MachineSpec(
         name=node.name,
-        addresses=[f"{node.address}/{addresses.NODES.prefixlen}"],
-        subnets=[node.pod_subnet],
+        addresses=node.addresses,
+        subnets=node.pod_subnets,
         files=node.files | files | Keys(cluster.folder.keys).files_for(node),
-        services={component.name: component.command for component in node.components},
-        service_environments={component.name: component.environment for component in node.components},
+        services={component.name: component.command for component in node.processes},
+        service_environments={component.name: component.environment for component in node.processes},
         environment=node.environment,
-        mounts=[*packages, Mount(str(cluster.supervisor.setup.volumes), storage.VOLUMES)],
+        folders=[volume.node_path for volume in volumes if volume.create],
+        links={volume.own_path: volume.node_path for volume in volumes if volume.own_path != volume.node_path},
+        mounts=mounts,
         masked_sysctls=list(node.masked_sysctls),
         millicores=node.spec.millicores,
         memory=node.spec.memory,
@@ -59,3 +78,19 @@ def try_netfilter(cluster: Handle, node: str) -> None:
             remedy="On the host, run: sudo modprobe -a nf_tables nft_compat nft_chain_nat xt_addrtype xt_comment"
             " xt_conntrack xt_mark xt_nat xt_statistic xt_MASQUERADE",
         ) from None
+
+
+def unknown_settings(cluster: Handle, nodes: list[NodePlan]) -> Iterator[str]:
+    """kubelet and kube-proxy pass over a setting that their version lacks, and say so only in their logs."""
+    spec = cluster.record.spec
+    if not (spec.kubeadm_patches or spec.components or any(node.kubeadm_patches for node in spec.nodes)):
+        return
+    search = "grep -sHi 'unknown field' /var/log/kubelet.log /var/log/kube-proxy.log /var/log/pods/*/kube-proxy/*; true"
+    found = {
+        ("kubelet" if line.startswith("/var/log/kubelet") else "kube-proxy", field)
+        for node in nodes
+        for line in jobs.capture(jobs.in_node(cluster, node.name), ["sh", "-c", search]).splitlines()
+        for field in re.findall(r'unknown field:? \\*"?([\w.]+)', line)
+    }
+    for component, field in sorted(found):
+        yield f"{component} has no setting {field}, so it has no effect"

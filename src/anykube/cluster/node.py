@@ -21,13 +21,19 @@ class Node:
 
     @property
     def role(self) -> str:
-        """`control-plane` or `worker`."""
+        """`control-plane`, `worker`, `external-etcd` or `external-load-balancer`."""
         return self._spec.role
 
     @property
     def address(self) -> str:
         """Its address on the cluster's private network."""
         return addresses.of_node(self._spec)
+
+    @property
+    def ports(self) -> dict[str, int]:
+        """Its published ports, such as `80/tcp`, and the host's port for each."""
+        published = (port for port in self._cluster.reload().published if port.node == self.name)
+        return {f"{port.node_port}/{port.protocol.lower()}": port.host_port for port in published}
 
     @property
     def running(self) -> bool:

@@ -4,17 +4,35 @@ import os
 import socket
 import struct
 from collections.abc import Collection
+from ipaddress import ip_address
 from typing import Any
 
 from anykube.cluster.api import Api, NotYet
+from anykube.cluster.handle import Handle
 from anykube.cluster.supervisor.client import Supervisor
 from anykube.cluster.waiting import quote_log
 from anykube.errors import ClusterError
 from anykube.plan import addresses
+from anykube.plan.model import NodePlan
+from anykube.plan.network import Network
+from anykube.sandbox.balancer import is_healthy
 
 _SYSTEM = "/api/v1/namespaces/kube-system"
 _DNS_ANSWER_TIME = 0.2
 _FATAL_FAILURES = 3
+
+
+def api_server_up(supervisor: Supervisor, node: NodePlan) -> None:
+    """This node's own, which the load balancer would hide."""
+    connection = supervisor.socket_in(node.name, socket.AF_INET, socket.SOCK_STREAM)
+    server = (addresses.of_node(node.spec), addresses.API_PORT)
+    if not is_healthy(connection, server, "/readyz", timeout=3 * supervisor.setup.timeout_factor):
+        raise NotYet("it does not say that it is ready")
+
+
+def pods_listed(api: Api, names: Collection[str]) -> None:
+    for name in names:
+        api.get(f"{_SYSTEM}/pods/{name}")
 
 
 def nodes_schedulable(api: Api, names: Collection[str], since: str) -> None:
@@ -68,9 +86,9 @@ def dns_running(api: Api, since: str) -> None:
     raise NotYet(f"coredns is not running: {warnings[-1]['message']}" if warnings else "coredns is not running")
 
 
-def dns_answers(api: Api, supervisor: Supervisor, node: str) -> None:
+def dns_answers(api: Api, cluster: Handle, node: str) -> None:
     try:
-        _ask_dns(supervisor, node)
+        _ask_dns(cluster.supervisor, cluster.record.network, node)
     except NotYet:
         if _dns_is_wanted(api):
             raise
@@ -86,19 +104,20 @@ def _last_end(container: dict[str, Any]) -> str:
     return str(container["lastState"].get("terminated", {}).get("finishedAt") or "")
 
 
-def _ask_dns(supervisor: Supervisor, node: str) -> None:
+def _ask_dns(supervisor: Supervisor, network: Network, node: str) -> None:
     """Ask as a pod on `node` would. An answer proves that node's kube-proxy, the routes and CoreDNS at once."""
-    labels = f"kubernetes.default.svc.{addresses.DOMAIN}.".encode().split(b".")
+    family, record_type = (socket.AF_INET, 1) if network.families[0] == 4 else (socket.AF_INET6, 28)
+    labels = f"kubernetes.default.svc.{network.domain}.".encode().split(b".")
     name = b"".join(bytes([len(label)]) + label for label in labels)
-    query = os.urandom(2) + struct.pack("!5H", 0x0100, 1, 0, 0, 0) + name + struct.pack("!2H", 1, 1)
+    query = os.urandom(2) + struct.pack("!5H", 0x0100, 1, 0, 0, 0) + name + struct.pack("!2H", record_type, 1)
     # A new port each time: the kernel would send retries from an old one the way that the first went.
-    with supervisor.socket_in(node, socket.AF_INET, socket.SOCK_DGRAM) as connection:
+    with supervisor.socket_in(node, family, socket.SOCK_DGRAM) as connection:
         connection.settimeout(_DNS_ANSWER_TIME * supervisor.setup.timeout_factor)
         try:
-            connection.connect((addresses.DNS_SERVICE, 53))
+            connection.connect((network.dns_service, 53))
             connection.send(query)
             answer = connection.recv(512)
         except OSError as error:
             raise NotYet(f"{node} cannot reach cluster DNS: {error}") from None
-    if socket.inet_aton(addresses.API_SERVICE) not in answer[len(query) :]:
+    if ip_address(network.api_service).packed not in answer[len(query) :]:
         raise NotYet("cluster DNS does not know the Service `kubernetes`")

@@ -15,7 +15,8 @@ from anykube.cluster.folder import ClusterFolder, Lease
 from anykube.config.spec import ClusterSpec, check_name
 from anykube.errors import InputError
 from anykube.files import read_record, write_record
-from anykube.plan.context import Host
+from anykube.plan.host import Host
+from anykube.plan.network import Network
 
 SCHEMA = 1
 _STALE_AFTER = 600
@@ -29,18 +30,28 @@ class PackageUsed:
 
 
 @dataclass(frozen=True)
+class PublishedPort:
+    node: str
+    node_port: int
+    host_port: int
+    address: str
+    protocol: str
+
+
+@dataclass(frozen=True)
 class Record:
     id: str
     """Tells this cluster from others of its name, earlier or in other state folders."""
     spec: ClusterSpec
-    kubernetes: str
     host: Host
+    network: Network
     packages: dict[str, PackageUsed]
     data: str
     """Where the nodes' files are."""
     initialized: bool = False
     """Whether it has ever been usable."""
-    api_port: int = 0
+    published: list[PublishedPort] = field(default_factory=list)
+    """The API server's comes first."""
     kubeconfigs: list[str] = field(default_factory=list)
     """The user's files that its context was merged into."""
 

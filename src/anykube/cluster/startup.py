@@ -6,98 +6,148 @@ from contextlib import closing
 from datetime import UTC, datetime
 from functools import partial
 
-from anykube.cluster import launching, readiness
+from anykube.cluster import launching, machines, readiness
 from anykube.cluster.api import Api, NotYet
 from anykube.cluster.handle import Handle
 from anykube.cluster.loading import pull_images
-from anykube.cluster.machines import machine_spec, try_netfilter
+from anykube.cluster.planning import plan_here
 from anykube.cluster.waiting import Waiter
-from anykube.plan.model import NodePlan
-from anykube.plan.planner import plan_cluster
+from anykube.config.spec import ClusterSpec
+from anykube.plan.context import api_endpoint, etcd_members
+from anykube.plan.model import ClusterPlan, NodePlan
 from anykube.progress import Progress
+
+# The API server is the slowest to start, and it needs etcd.
+_BOOT_ORDER = ("external-etcd", "control-plane", "external-load-balancer", "worker")
 
 
 def bring_up(cluster: Handle, progress: Progress) -> None:
     """Start a cluster that is new or stopped."""
-    launching.launch(cluster)
-    start_nodes(cluster, [node.name for node in cluster.record.spec.nodes], progress)
+    plan = plan_here(cluster.record.spec, cluster.record.host)
+    launching.launch(cluster, plan)
+    _Startup(cluster, plan, [node.name for node in plan.nodes], progress).run()
     cluster.update(initialized=True)
 
 
 def start_nodes(cluster: Handle, names: Collection[str], progress: Progress) -> None:
-    background = ThreadPoolExecutor()
-    try:
-        _Startup(cluster, names, background).run(progress)
-    finally:
-        background.shutdown(wait=False, cancel_futures=True)
+    _Startup(cluster, plan_here(cluster.record.spec, cluster.record.host), names, progress).run()
+
+
+def can_serve(spec: ClusterSpec, running: Collection[str]) -> bool:
+    """Whether the API can answer with only these nodes."""
+    members = etcd_members(spec)
+    return (
+        api_endpoint(spec).name in running
+        and any(node.name in running for node in spec.with_role("control-plane"))
+        and 2 * sum(member.name in running for member in members) > len(members)
+    )
 
 
 class _Startup:
-    def __init__(self, cluster: Handle, names: Collection[str], background: ThreadPoolExecutor) -> None:
+    def __init__(self, cluster: Handle, plan: ClusterPlan, names: Collection[str], progress: Progress) -> None:
         self._cluster = cluster
-        self._background = background
+        self._plan = plan
+        self._progress = progress
         self._supervisor = cluster.supervisor
-        self._plan = plan_cluster(cluster.record.spec, cluster.version, cluster.record.host)
-        self._nodes = [node for node in self._plan.nodes if node.name in names]
-        self._names = [node.name for node in self._nodes]
-        self._wait = Waiter(self._supervisor, self._names).until
+        self._is_new = not cluster.record.initialized
+        wanted = (node for node in plan.nodes if node.name in names)
+        self._nodes = sorted(wanted, key=lambda node: _BOOT_ORDER.index(node.spec.role))
+        self._pod_nodes = [node for node in self._nodes if node.spec.runs_pods]
+        self._waiter = Waiter(self._supervisor)
+        self._wait = self._waiter.until
         # After a restart, the API goes on showing how things stood before it.
         self._since = f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ}"
 
-    def run(self, progress: Progress) -> None:
-        with progress.step("Starting nodes"):
-            # Control planes come first, since the API server is the slowest to start.
-            for node in self._nodes:
-                self._supervisor.boot(machine_spec(self._cluster, node))
-                self._start("etcd", "kube-apiserver", "containerd", nodes=[node])
-            furnishing = self._background.submit(self._furnish_nodes)
-        with closing(Api(self._cluster)) as api:
-            with progress.step("Waiting for the control plane"):
-                self._start_control_plane(api)
-            with progress.step("Joining nodes"):
-                self._join_nodes(api)
+    def run(self) -> None:
+        background = ThreadPoolExecutor()
+        try:
+            with self._progress.step("Starting nodes"):
+                furnishing = self._boot_nodes(background)
+            if can_serve(self._cluster.record.spec, self._supervisor.running_machines()):
+                self._make_usable(furnishing)
+            else:
+                self._start("kubelet", "kube-controller-manager", "kube-scheduler", "kube-proxy")
                 self._wait("the nodes' images", partial(_finished, furnishing))
-            with progress.step("Waiting for DNS"):
-                self._wait_until_usable(api)
+                self._progress.warn("too much of the control plane is stopped for the API to answer")
+        finally:
+            background.shutdown(wait=False, cancel_futures=True)
 
-    def _furnish_nodes(self) -> None:
-        if not self._cluster.record.initialized:
-            launching.make_builtin_images(self._cluster)
-        try_netfilter(self._cluster, self._names[0])
+    def _boot_nodes(self, background: ThreadPoolExecutor) -> Future[None]:
+        images = background.submit(launching.make_images, self._cluster, self._plan)
+        for node in self._nodes:
+            machines.boot(self._cluster, node)
+            self._waiter.watch(node)
+            self._start("etcd", "kube-apiserver", "containerd", nodes=[node])
+        launching.route_services(self._cluster)
+        furnishing = background.submit(self._furnish_nodes, images)
+        if with_static_pods := [node for node in self._nodes if node.processes != list(node.components)]:
+            self._wait("the control plane's images", partial(_finished, furnishing))
+            self._start("kubelet", nodes=with_static_pods)
+        return furnishing
+
+    def _furnish_nodes(self, images: Future[None]) -> None:
+        images.result()
+        for node in self._pod_nodes[:1]:
+            machines.try_netfilter(self._cluster, node.name)
         # A node that was away, or is new, gets what was loaded meanwhile.
         builtin = {image for node in self._plan.nodes for image in node.images}
-        loaded = [image for image in self._cluster.images.names() if image not in builtin]
-        pull_images(self._cluster, {node.name: [*node.images, *loaded] for node in self._nodes})
+        others = [image for image in self._cluster.images.names() if image not in builtin]
+        pull_images(self._cluster, {node.name: [*node.images, *others] for node in self._pod_nodes})
+
+    def _make_usable(self, furnishing: Future[None]) -> None:
+        with closing(Api(self._cluster)) as api:
+            with self._progress.step("Waiting for the control plane"):
+                self._start_control_plane(api)
+            with self._progress.step("Joining nodes"):
+                self._join_nodes(api)
+                self._wait("the nodes' images", partial(_finished, furnishing))
+            # Without these, the cluster waits for the user's own.
+            if self._cluster.record.spec.networking.default_cni and self._plan.proxy_mode != "none":
+                with self._progress.step("Waiting for DNS"):
+                    self._wait_for_first_pod(api)
+            self._wait("the default ServiceAccount", lambda: readiness.pods_admitted(api, self._cluster.version.minor))
+        if self._is_new:
+            for warning in machines.unknown_settings(self._cluster, self._pod_nodes):
+                self._progress.warn(warning)
 
     def _start_control_plane(self, api: Api) -> None:
         # A kubelet can register before the server is ready. Controllers would only back off.
         self._wait("kube-apiserver to listen", lambda: api.request("GET", "/version", tolerate=500))
         self._start("kubelet")
+        for node in self._nodes:
+            if node.spec.role == "control-plane":
+                self._wait(f"kube-apiserver on {node.name}", partial(readiness.api_server_up, self._supervisor, node))
         self._wait("kube-apiserver to be ready", lambda: api.request("GET", "/readyz"))
         self._start("kube-controller-manager", "kube-scheduler")
-        if not self._cluster.record.initialized:
+        if self._is_new:
             for addon in self._plan.addons:
                 self._wait(f"the {addon['kind']} {addon['metadata']['name']}", partial(api.create, addon))
 
     def _join_nodes(self, api: Api) -> None:
-        for node in self._nodes:
+        for node in self._pod_nodes:
             # A kubelet may give its own Node neither a role nor a subnet.
-            marks = {"metadata": {"labels": node.labels} if node.labels else {}, "spec": {"podCIDR": node.pod_subnet}}
+            marks = {
+                "metadata": {"labels": node.labels} if node.labels else {},
+                "spec": {"podCIDR": node.pod_subnets[0], "podCIDRs": node.pod_subnets},
+            }
             self._wait(f"{node.name} to register", partial(api.patch, f"/api/v1/nodes/{node.name}", marks))
             self._start("kube-proxy", nodes=[node])
-        self._wait("the nodes", lambda: readiness.nodes_schedulable(api, self._names, self._since))
+        for node in self._nodes:
+            if static_pods := [f"{each.name}-{node.name}" for each in node.components if each.is_pod]:
+                self._wait(f"the static pods of {node.name}", partial(readiness.pods_listed, api, static_pods))
 
-    def _wait_until_usable(self, api: Api) -> None:
+    def _wait_for_first_pod(self, api: Api) -> None:
+        names = [node.name for node in self._pod_nodes]
+        self._wait("the nodes", lambda: readiness.nodes_schedulable(api, names, self._since))
         self._wait("the first pod", lambda: readiness.dns_running(api, self._since))
-        for name in self._names:
-            self._wait("cluster DNS", partial(readiness.dns_answers, api, self._supervisor, name))
-        self._wait("the default ServiceAccount", lambda: readiness.pods_admitted(api, self._cluster.version.minor))
-        self._wait("the nodes", lambda: readiness.nodes_schedulable(api, self._names, self._since))
+        for name in names:
+            self._wait("cluster DNS", partial(readiness.dns_answers, api, self._cluster, name))
+        self._wait("the nodes", lambda: readiness.nodes_schedulable(api, names, self._since))
 
     def _start(self, *components: str, nodes: Iterable[NodePlan] | None = None) -> None:
-        """Start those of `components` that each node has."""
+        """Start those of `components` that each node has as processes."""
         for node in nodes or self._nodes:
-            if services := [each.name for each in node.components if each.name in components]:
+            if services := [each.name for each in node.processes if each.name in components]:
                 self._supervisor.ask("start", machine=node.name, services=services)
 
 

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from anykube.cluster.api import NotYet
 from anykube.cluster.supervisor.client import Supervisor
 from anykube.errors import ClusterError
+from anykube.plan.model import NodePlan
 
 _PATIENCE = 120
 _POLL = 0.04
@@ -17,11 +18,19 @@ _LINE_LENGTH = 400
 
 
 class Waiter:
-    def __init__(self, supervisor: Supervisor, nodes: list[str]) -> None:
+    def __init__(self, supervisor: Supervisor) -> None:
         self._supervisor = supervisor
-        self._nodes = nodes
+        self._nodes: list[str] = []
+        self._earlier_pod_logs: dict[tuple[str, str], set[str]] = {}
         self._factor = supervisor.setup.timeout_factor
         self._next_health_check = 0.0
+
+    def watch(self, node: NodePlan) -> None:
+        """Call this once it has booted, and before its kubelet starts."""
+        self._nodes.append(node.name)
+        for component in node.components:
+            if component.is_pod:
+                self._earlier_pod_logs[node.name, component.name] = self._pod_logs(node.name, component.name)
 
     def until(self, what: str, check: Callable[[], object]) -> None:
         """Call `check` until it stops raising `NotYet`."""
@@ -52,9 +61,21 @@ class Waiter:
                 if len(exits) >= _FATAL_EXITS:
                     problem = f"{component} cannot start on {node}: it ends with status {exits[-1]}"
                     raise ClusterError(f"{problem}. {self._log_of(node, component)}")
+        # With no API to ask, a static pod's restarts show only as one log for each try.
+        for (node, component), earlier in self._earlier_pod_logs.items():
+            tries = sorted(self._pod_logs(node, component) - earlier, key=_attempt)
+            if len(tries) > 1 and _attempt(tries[-1]) - max(map(_attempt, earlier), default=-1) >= _FATAL_EXITS:
+                raise ClusterError(f"{component} cannot start on {node}. {self._log_of(node, tries[-2])}")
 
-    def _log_of(self, node: str, component: str) -> str:
-        return quote_log(self._supervisor.ask("log_tail", machine=node, service=component))
+    def _pod_logs(self, node: str, component: str) -> set[str]:
+        return set(self._supervisor.ask("log_names", machine=node, pattern=f"pods/kube-system_*/{component}/*"))
+
+    def _log_of(self, node: str, name: str) -> str:
+        return quote_log(self._supervisor.ask("log_tail", machine=node, name=name))
+
+
+def _attempt(pod_log: str) -> int:
+    return int(pod_log.rpartition("/")[2])
 
 
 def quote_log(log: str) -> str:

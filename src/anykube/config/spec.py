@@ -56,6 +56,10 @@ class ClusterSpec:
             spec = spec._with_node(NodeSpec("external-load-balancer"))
         return spec
 
+    def renamed(self, name: str) -> Self:
+        check_name(name)
+        return replace(self, name=name, nodes=()).with_nodes(self.nodes)
+
     def with_version(self, selector: str) -> Self:
         """With one version on every node, whatever the config said."""
         return replace(self, kubernetes=selector, nodes=tuple(replace(node, kubernetes=None) for node in self.nodes))

@@ -15,6 +15,7 @@ from anykube.cluster import creation, jobs
 from anykube.cluster.handle import Handle
 from anykube.cluster.host.survey import survey
 from anykube.cluster.logs import export_logs
+from anykube.cluster.planning import pin_versions, plan_here
 from anykube.cluster.record import new_id
 from anykube.cluster.startup import bring_up
 from anykube.config.spec import ClusterSpec
@@ -22,7 +23,6 @@ from anykube.errors import AnykubeError, InputError
 from anykube.matrix.command import run_command
 from anykube.matrix.results import CellResult, RunResult
 from anykube.progress import Progress
-from anykube.versions import Version
 
 _RUNS_KEPT = 20
 
@@ -30,9 +30,7 @@ _RUNS_KEPT = 20
 @dataclass(frozen=True)
 class Run:
     command: Sequence[str]
-    versions: Sequence[Version]
-    workers: int
-    host_ports: Sequence[int]
+    clusters: Sequence[ClusterSpec]
     timeout: float
     inside: bool
     retain: bool
@@ -44,21 +42,20 @@ def run_all(run: Run, progress: Progress) -> RunResult:
     # What is wrong for every cell is bad input, and is said once, before anything starts.
     if run.command[0] != "kubectl":
         jobs.require_program(run.command[0])
-    specs = [
-        ClusterSpec.with_workers(f"test-{new_id()}", run.workers).with_host_ports(run.host_ports) for _ in run.versions
-    ]
-    survey(minor=None, nodes=1 + run.workers)
+    specs = [pin_versions(spec.renamed(f"test-{new_id()}"), progress) for spec in run.clusters]
+    for spec in specs:
+        plan_here(spec, survey(minor=None, nodes=len(spec.nodes)).host)
 
     started = datetime.now(UTC)
-    cells = [CellResult(str(version), folder=str(version)) for version in run.versions]
+    cells = [CellResult(spec.kubernetes, folder=spec.kubernetes) for spec in specs]
     result = RunResult(run.command, started, _report_folder(run.report_dir, started), cells)
     result.save()
-    for spec, version, cell in zip(specs, run.versions, cells, strict=True):
-        progress.note(f"Kubernetes {version}")
+    for spec, cell in zip(specs, cells, strict=True):
+        progress.note(f"Kubernetes {spec.kubernetes}")
         cell.outcome, cell.reason = "error", "the run was interrupted"
         result.save()
         try:
-            with creation.reserved(spec, version, progress) as cluster:
+            with creation.reserved(spec, progress) as cluster:
                 _Cell(run, cluster, cell, result.folder / cell.folder, progress).run()
         except (AnykubeError, OSError) as error:
             cell.outcome, cell.reason = "error", str(error)

@@ -1,31 +1,36 @@
-"""A cluster's addresses. Its network is private, so every cluster uses the same ones, and they are kind's."""
+"""The addresses that no config changes. A cluster's network is private, so every cluster uses the same ones."""
 
-from ipaddress import IPv4Network
+from ipaddress import IPv4Network, IPv6Network
 
 from anykube.config.parts import NodeSpec
 
-NODES = IPv4Network("172.18.0.0/16")
-PODS = IPv4Network("10.244.0.0/16")
-SERVICES = IPv4Network("10.96.0.0/16")
+NODES: dict[int, IPv4Network | IPv6Network] = {
+    4: IPv4Network("172.18.0.0/16"),
+    6: IPv6Network("fc00:f853:ccd:e793::/64"),
+}
+"""By IP version, and the same as kind's. Nodes always have IPv4, which anykube's own plumbing uses."""
 EGRESS = IPv4Network("172.19.255.252/30")
 """The link between the bridge's namespace and pasta."""
 
-GATEWAY = str(NODES[1])
+GATEWAY = str(NODES[4][1])
 """The bridge: where nodes send what is not theirs, and where a command run `--inside` listens."""
 HOST_NAME = "host.anykube.internal"
 """The gateway's name. The host's shared ports are there."""
 RESOLVER = str(EGRESS[1])
-API_SERVICE = str(SERVICES[1])
-DNS_SERVICE = str(SERVICES[10])
-DOMAIN = "cluster.local"
 
 API_PORT = 6443
 REGISTRY_PORT = 10999
 
 
-def of_node(node: NodeSpec) -> str:
-    return str(NODES[2 + node.number])
+def of_node(node: NodeSpec, family: int = 4) -> str:
+    return str(NODES[family][2 + node.number])
 
 
-def pod_subnet(node: NodeSpec) -> str:
-    return f"{PODS[256 * node.number]}/24"
+def interfaces(node: NodeSpec | None, families: list[int]) -> list[str]:
+    """A node's addresses with their prefix lengths, or the gateway's."""
+    subnets = [NODES[family] for family in sorted({4, *families})]
+    return [f"{subnet[2 + node.number if node else 1]}/{subnet.prefixlen}" for subnet in subnets]
+
+
+def url(address: str, port: int) -> str:
+    return f"https://[{address}]:{port}" if ":" in address else f"https://{address}:{port}"

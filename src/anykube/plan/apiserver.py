@@ -1,18 +1,13 @@
 """kube-apiserver, set up as kubeadm does it: Node and RBAC authorisation, and the aggregation layer."""
 
 from anykube.plan import addresses
-from anykube.plan.context import Context, program
-from anykube.plan.model import PKI, Certificate, Component
-
-_SERVICE_NAMES = (
-    "kubernetes",
-    "kubernetes.default",
-    "kubernetes.default.svc",
-    f"kubernetes.default.svc.{addresses.DOMAIN}",
-)
+from anykube.plan.context import Context, api_endpoint, program
+from anykube.plan.model import PKI, Certificate, Component, as_arguments
 
 
 def plan(context: Context) -> Component:
+    network, external = context.network, context.cluster.with_role("external-etcd")
+    etcd_hosts = [addresses.of_node(node) for node in external] or ["127.0.0.1"]
     flags = {
         "advertise-address": context.address,
         "secure-port": str(addresses.API_PORT),
@@ -23,8 +18,8 @@ def plan(context: Context) -> Component:
         "enable-admission-plugins": "NodeRestriction",
         "enable-bootstrap-token-auth": "true",
         "allow-privileged": "true",
-        "service-cluster-ip-range": str(addresses.SERVICES),
-        "etcd-servers": "https://127.0.0.1:2379",
+        "service-cluster-ip-range": ",".join(network.service_subnets),
+        "etcd-servers": ",".join(addresses.url(host, 2379) for host in etcd_hosts),
         "etcd-cafile": f"{PKI}/etcd/ca.crt",
         "etcd-certfile": f"{PKI}/apiserver-etcd-client.crt",
         "etcd-keyfile": f"{PKI}/apiserver-etcd-client.key",
@@ -38,7 +33,7 @@ def plan(context: Context) -> Component:
         "requestheader-extra-headers-prefix": "X-Remote-Extra-",
         "requestheader-group-headers": "X-Remote-Group",
         "requestheader-username-headers": "X-Remote-User",
-        "service-account-issuer": f"https://kubernetes.default.svc.{addresses.DOMAIN}",
+        "service-account-issuer": f"https://kubernetes.default.svc.{network.domain}",
         "service-account-key-file": f"{PKI}/sa.pub",
         "service-account-signing-key-file": f"{PKI}/sa.key",
     }
@@ -46,11 +41,26 @@ def plan(context: Context) -> Component:
         # Until 1.20, port 8080 served anybody with no authentication.
         flags["insecure-port"] = "0"
 
-    hosts = (*_SERVICE_NAMES, addresses.API_SERVICE, context.node.name, context.address, "localhost", "127.0.0.1")
+    if context.network.families[0] == 6:
+        flags["bind-address"] = "::"
+
     credentials = (
-        Certificate(f"{PKI}/apiserver", "kube-apiserver", hosts=hosts),
+        Certificate(f"{PKI}/apiserver", "kube-apiserver", hosts=_hosts(context)),
         Certificate(f"{PKI}/apiserver-kubelet-client", "kube-apiserver-kubelet-client", groups=("system:masters",)),
         Certificate(f"{PKI}/apiserver-etcd-client", "kube-apiserver-etcd-client", authority="etcd/ca"),
         Certificate(f"{PKI}/front-proxy-client", "front-proxy-client", authority="front-proxy-ca"),
     )
-    return Component("kube-apiserver", program("kubernetes", "kube-apiserver"), flags, credentials=credentials)
+    return Component(
+        "kube-apiserver", program("kubernetes", "kube-apiserver"), as_arguments(flags), credentials=credentials
+    )
+
+
+def _hosts(context: Context) -> tuple[str, ...]:
+    service = ("kubernetes", "kubernetes.default", "kubernetes.default.svc")
+    endpoint = api_endpoint(context.cluster)
+    hosts = (
+        *(*service, f"{service[-1]}.{context.network.domain}", context.network.api_service),
+        *(context.node.name, *context.all_addresses, endpoint.name, addresses.of_node(endpoint)),
+        *("localhost", "127.0.0.1", context.cluster.networking.api_address, *context.settings.api_hosts),
+    )
+    return tuple(dict.fromkeys(hosts))

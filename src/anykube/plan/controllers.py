@@ -1,16 +1,22 @@
 """kube-controller-manager and kube-scheduler, which are started the same way."""
 
-from anykube.plan import addresses
+from dataclasses import replace
+
+from anykube.plan import addresses, replacements, storage
 from anykube.plan.context import Context, program
-from anykube.plan.model import PKI, Component, Kubeconfig
+from anykube.plan.formats import as_yaml
+from anykube.plan.model import PKI, Component, Kubeconfig, Volume, as_arguments, flag_name
+from anykube.plan.patching.patcher import merge
+
+_SCHEDULER_CONFIG = "/etc/kubernetes/scheduler-config.yaml"
 
 
 def controller_manager(context: Context) -> Component:
     flags = {
         "cluster-name": context.cluster.name,
         # Pod subnets are not allocated here: the plan fixes them, so that nodes are wired before they register.
-        "cluster-cidr": str(addresses.PODS),
-        "service-cluster-ip-range": str(addresses.SERVICES),
+        "cluster-cidr": ",".join(context.network.pod_subnets),
+        "service-cluster-ip-range": ",".join(context.network.service_subnets),
         "controllers": "*,bootstrapsigner,tokencleaner",
         "use-service-account-credentials": "true",
         "service-account-private-key-file": f"{PKI}/sa.key",
@@ -19,31 +25,43 @@ def controller_manager(context: Context) -> Component:
         "requestheader-client-ca-file": f"{PKI}/front-proxy-ca.crt",
         "cluster-signing-cert-file": f"{PKI}/ca.crt",
         "cluster-signing-key-file": f"{PKI}/ca.key",
-        "enable-hostpath-provisioner": "true",
         # Each controller asks for its own credentials at the start, which takes seconds at the default rate.
         "kube-api-qps": "200",
         "kube-api-burst": "400",
         # A node that has turned Ready keeps its taint until the next pass.
         "node-monitor-period": "500ms",
     }
-    return _controller(context, "controller-manager", flags)
+    volumes = Volume(storage.VOLUMES, storage.VOLUMES, name="volumes")
+    return replace(_controller(context, "controller-manager", flags), volumes=(volumes,))
 
 
 def scheduler(context: Context) -> Component:
-    return _controller(context, "scheduler", {})
+    stock = _controller(context, "scheduler", {})
+    if not replacements.wanted(context.cluster, stock.name).config:
+        return stock
+    config = replacements.with_own_config(
+        context, stock.name, {"leaderElection": {"leaderElect": context.highly_available}}
+    )
+    # With a config, the scheduler passes over the flags that the config has fields for.
+    config = merge(config, {"clientConnection": {"kubeconfig": stock.credentials[0].path}})
+    arguments = [argument for argument in stock.arguments if flag_name(argument) not in ("kubeconfig", "leader-elect")]
+    return replace(
+        stock, arguments=(*arguments, f"--config={_SCHEDULER_CONFIG}"), files={_SCHEDULER_CONFIG: as_yaml(config)}
+    )
 
 
 def _controller(context: Context, short_name: str, own_flags: dict[str, str]) -> Component:
     name = f"kube-{short_name}"
-    kubeconfig = Kubeconfig(f"/etc/kubernetes/{short_name}.conf", context.api_server, f"system:{name}")
+    own_server = addresses.url(addresses.of_node(context.node), addresses.API_PORT)
+    kubeconfig = Kubeconfig(f"/etc/kubernetes/{short_name}.conf", own_server, f"system:{name}")
     flags = {
         "kubeconfig": kubeconfig.path,
         "authentication-kubeconfig": kubeconfig.path,
         "authorization-kubeconfig": kubeconfig.path,
         "bind-address": "127.0.0.1",
-        "leader-elect": "false",
+        "leader-elect": str(context.highly_available).lower(),
     }
     if context.minor < (23 if short_name == "scheduler" else 22):
         # The port that served without authentication.
         flags["port"] = "0"
-    return Component(name, program("kubernetes", name), flags | own_flags, credentials=(kubeconfig,))
+    return Component(name, program("kubernetes", name), as_arguments(flags | own_flags), credentials=(kubeconfig,))

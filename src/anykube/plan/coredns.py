@@ -3,6 +3,7 @@
 from anykube.plan import addresses, images, roles
 from anykube.plan.context import Context
 from anykube.plan.model import Manifest
+from anykube.plan.patching.folder import patch_from_folder
 
 LABELS = {"k8s-app": "kube-dns"}
 
@@ -32,22 +33,25 @@ def manifests(context: Context) -> list[Manifest]:
             "kind": "Service",
             "metadata": {"name": "kube-dns", "namespace": "kube-system", "labels": LABELS},
             "spec": {
-                "clusterIP": addresses.DNS_SERVICE,
+                "clusterIP": context.network.dns_service,
                 "selector": LABELS,
                 "ports": [{"name": name, "port": port, "protocol": protocol} for name, port, protocol in _PORTS],
             },
         },
-        {
-            "apiVersion": "apps/v1",
-            "kind": "Deployment",
-            "metadata": {**_METADATA, "labels": LABELS},
-            "spec": {
-                "replicas": 1,
-                "selector": {"matchLabels": LABELS},
-                "template": {"metadata": {"labels": LABELS}, "spec": _pod(context)},
-            },
-        },
+        patch_from_folder("corednsdeployment", _deployment(context), context.patch_files, context.patcher),
     ]
+
+
+def _deployment(context: Context) -> Manifest:
+    # Tools that expect kubeadm's pods count on two.
+    replicas = 2 if context.highly_available or context.cluster.control_plane == "pods" else 1
+    template = {"metadata": {"labels": LABELS}, "spec": _pod(context)}
+    return {
+        "apiVersion": "apps/v1",
+        "kind": "Deployment",
+        "metadata": {**_METADATA, "labels": LABELS},
+        "spec": {"replicas": replicas, "selector": {"matchLabels": LABELS}, "template": template},
+    }
 
 
 def _corefile(context: Context) -> str:
@@ -58,7 +62,7 @@ def _corefile(context: Context) -> str:
     errors
     health
     ready
-    kubernetes {addresses.DOMAIN} in-addr.arpa ip6.arpa {{
+    kubernetes {context.network.domain} in-addr.arpa ip6.arpa {{
         pods insecure
     }}
     hosts {{
@@ -73,7 +77,11 @@ def _corefile(context: Context) -> str:
 
 
 def _pod(context: Context) -> Manifest:
-    tolerated = (roles.MASTER, roles.CONTROL_PLANE, "node.kubernetes.io/not-ready")
+    apart = {"labelSelector": {"matchLabels": LABELS}, "topologyKey": "kubernetes.io/hostname"}
+    preference = {"preferredDuringSchedulingIgnoredDuringExecution": [{"weight": 100, "podAffinityTerm": apart}]}
+    # It tolerates whatever a config puts on the control plane. Without a CNI, it would only pile up failures there.
+    own = [{"key": taint["key"], "operator": "Exists"} for taint in roles.taints(context)]
+    tolerations = [{"operator": "Exists", "effect": "NoSchedule"}] if context.cluster.networking.default_cni else own
     container = {
         "name": "coredns",
         "image": images.COREDNS,
@@ -87,7 +95,8 @@ def _pod(context: Context) -> Manifest:
         "dnsPolicy": "Default",
         # On the control plane, DNS outlasts whatever a test does to workers.
         "nodeSelector": {roles.control_plane_labels(context.minor)[-1]: ""},
-        "tolerations": [{"key": key, "effect": "NoSchedule"} for key in tolerated],
+        "tolerations": tolerations,
+        "affinity": {"podAntiAffinity": preference},
         "containers": [container],
         "volumes": [{"name": "config-volume", "configMap": {"name": "coredns"}}],
     }

@@ -1,6 +1,7 @@
 """A plan as `--dry-run` prints it."""
 
 import re
+from dataclasses import asdict
 from typing import Any
 
 from anykube.plan.model import PKI, Certificate, ClusterPlan, Kubeconfig, NodePlan
@@ -13,7 +14,7 @@ def describe(plan: ClusterPlan) -> dict[str, Any]:
 def _node(node: NodePlan) -> dict[str, Any]:
     components = {
         component.name: _without_empty(
-            command=component.command,
+            command=None if component.is_pod else component.command,
             environment={
                 name: re.sub(r"[^/]*@", "...@", value) for name, value in component.environment.items()
             },  # A proxy's password.
@@ -23,8 +24,11 @@ def _node(node: NodePlan) -> dict[str, Any]:
         for component in node.components
     }
     return _without_empty(
-        address=node.address,
-        podSubnet=node.pod_subnet,
+        kubernetes=node.spec.kubernetes,
+        addresses=node.addresses,
+        podSubnets=node.pod_subnets,
+        mounts=[asdict(mount) for mount in node.mounts],
+        ports=[asdict(port) for port in node.spec.ports],
         labels=node.labels,
         limits=_without_empty(millicores=node.spec.millicores, memory=node.spec.memory),
         environment=node.environment,

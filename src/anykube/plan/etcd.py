@@ -1,20 +1,23 @@
 """etcd, with kubeadm's certificates and none of its care for a disk that is thrown away."""
 
-from anykube.plan.context import Context, program
-from anykube.plan.model import PKI, Certificate, Component
+from anykube.plan import addresses
+from anykube.plan.context import Context, etcd_members, program
+from anykube.plan.model import PKI, Certificate, Component, Volume, as_arguments
 
 
 def plan(context: Context) -> Component:
-    name, address = context.node.name, context.address
+    name, address = context.node.name, addresses.of_node(context.node)
+    members = [f"{node.name}=https://{addresses.of_node(node)}:2380" for node in etcd_members(context.cluster)]
+    data = context.settings.etcd_data
     hosts = (name, "localhost", address, "127.0.0.1")
     flags = {
         "name": name,
-        "data-dir": "/var/lib/etcd",
+        "data-dir": data,
         "listen-client-urls": f"https://127.0.0.1:2379,https://{address}:2379",
         "advertise-client-urls": f"https://{address}:2379",
         "listen-peer-urls": f"https://{address}:2380",
         "initial-advertise-peer-urls": f"https://{address}:2380",
-        "initial-cluster": f"{name}=https://{address}:2380",
+        "initial-cluster": ",".join(members),
         "listen-metrics-urls": "http://127.0.0.1:2381",
         "cert-file": f"{PKI}/etcd/server.crt",
         "key-file": f"{PKI}/etcd/server.key",
@@ -31,4 +34,10 @@ def plan(context: Context) -> Component:
         Certificate(f"{PKI}/etcd/server", name, hosts=hosts, authority="etcd/ca"),
         Certificate(f"{PKI}/etcd/peer", name, hosts=hosts, authority="etcd/ca"),
     )
-    return Component("etcd", program("etcd", "etcd"), flags, credentials=credentials)
+    return Component(
+        "etcd",
+        program("etcd", "etcd"),
+        as_arguments(flags),
+        credentials=credentials,
+        volumes=(Volume(data, data, True, "etcd-data"),),
+    )

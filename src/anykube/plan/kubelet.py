@@ -2,10 +2,12 @@
 
 from typing import Any
 
-from anykube.plan import addresses, containerd, node_size, roles
+from anykube.plan import containerd, node_size, replacements, roles
 from anykube.plan.context import Context, program
 from anykube.plan.formats import as_yaml
-from anykube.plan.model import PKI, Certificate, Component, Kubeconfig
+from anykube.plan.model import PKI, Certificate, Component, Kubeconfig, as_arguments
+from anykube.plan.patching.folder import patch_from_folder
+from anykube.plan.static_pods import MANIFESTS
 
 HOST_WIDE_SYSCTLS = (
     "kernel/keys/root_maxbytes",
@@ -17,25 +19,28 @@ HOST_WIDE_SYSCTLS = (
 )
 """kubelet writes these when it starts."""
 
+_FIXED = (
+    ("cgroupDriver", "cgroupfs", "nodes have no systemd"),
+    ("cgroupRoot", "/", "kubepods is always at the top of a node's cgroups"),
+)
 _CONFIG = "/var/lib/kubelet/config.yaml"
 _SERVING = "/var/lib/kubelet/pki/kubelet"
-_MANIFESTS = "/etc/kubernetes/manifests"
 
 
 def plan(context: Context) -> Component:
     name = context.node.name
     user, groups = f"system:node:{name}", ("system:nodes",)
     kubeconfig = Kubeconfig("/etc/kubernetes/kubelet.conf", context.api_server, user, groups)
-    flags = {"config": _CONFIG, "kubeconfig": kubeconfig.path, "node-ip": context.address}
+    flags = {"config": _CONFIG, "kubeconfig": kubeconfig.path}
     config: dict[str, Any] = {
         "apiVersion": "kubelet.config.k8s.io/v1beta1",
         "kind": "KubeletConfiguration",
         "authentication": {"x509": {"clientCAFile": f"{PKI}/ca.crt"}},
         "tlsCertFile": f"{_SERVING}.crt",
         "tlsPrivateKeyFile": f"{_SERVING}.key",
-        "clusterDNS": [addresses.DNS_SERVICE],
-        "clusterDomain": addresses.DOMAIN,
-        "staticPodPath": _MANIFESTS,
+        "clusterDNS": [context.network.dns_service],
+        "clusterDomain": context.network.domain,
+        "staticPodPath": MANIFESTS,
         "cgroupDriver": "cgroupfs",
         # The host's swap and free disk space are not the node's to judge.
         "failSwapOn": False,
@@ -56,17 +61,35 @@ def plan(context: Context) -> Component:
     if context.minor >= 35:
         config["failCgroupV1"] = False
 
-    if context.host.rootless:
-        config["featureGates"] = {"KubeletInUserNamespace": True}
+    if gates := context.feature_gates | ({"KubeletInUserNamespace": True} if context.host.rootless else {}):
+        config["featureGates"] = gates
+    if context.network.families[0] == 6:
+        config["address"] = "::"
     if reserved := node_size.reserved(context.node, context.host):
         config["systemReserved"] = reserved
 
+    config = _patched(config, context)
     if taints := roles.taints(context):
         if context.minor < 23:
-            flags["register-with-taints"] = ",".join(f"{key}=:NoSchedule" for key in taints)
+            words = (f"{taint['key']}={taint.get('value', '')}:{taint['effect']}" for taint in taints)
+            flags["register-with-taints"] = ",".join(words)
         else:
-            config["registerWithTaints"] = [{"key": key, "effect": "NoSchedule"} for key in taints]
+            config["registerWithTaints"] = [*config.get("registerWithTaints", []), *taints]
 
-    files = {_CONFIG: as_yaml(config), f"{_MANIFESTS}/.keep": ""}
-    credentials = (kubeconfig, Certificate(_SERVING, user, groups, hosts=(name, context.address)))
-    return Component("kubelet", program("kubernetes", "kubelet"), flags, files, credentials)
+    files = {_CONFIG: as_yaml(config), f"{MANIFESTS}/.keep": ""}
+    credentials = (kubeconfig, Certificate(_SERVING, user, groups, hosts=(name, *context.all_addresses)))
+    stock = Component("kubelet", program("kubernetes", "kubelet"), as_arguments(flags), files, credentials)
+    return stock.with_arguments(context.node_settings.kubelet_arguments)
+
+
+def _patched(config: dict[str, Any], context: Context) -> dict[str, Any]:
+    patcher = context.patcher
+    config = patcher.apply(config, context.config_patches)
+    config = patch_from_folder("kubeletconfiguration", config, context.patch_files, patcher)
+    config = replacements.with_own_config(context, "kubelet", config)
+    for key, value, why in _FIXED:
+        patcher.insist(config, key, value, what=f"KubeletConfiguration.{key}", why=why)
+    if config.get("serverTLSBootstrap"):
+        # kubelet asks for a certificate only if it has none.
+        return {key: value for key, value in config.items() if key not in ("tlsCertFile", "tlsPrivateKeyFile")}
+    return config

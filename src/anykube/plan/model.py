@@ -1,9 +1,12 @@
 """What a plan is made of."""
 
-from dataclasses import dataclass, field
-from typing import Any, Literal
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal, Self
 
-from anykube.config.parts import NodeSpec
+from anykube.config.parts import MountSpec, NodeSpec
+from anykube.plan.network import Network
+from anykube.versions import Version
 
 Authority = Literal["ca", "front-proxy-ca", "etcd/ca"]
 Manifest = dict[str, Any]
@@ -33,31 +36,65 @@ class Kubeconfig:
 
 
 @dataclass(frozen=True)
+class Volume:
+    """A path of the node that a component uses, and where the component looks for it."""
+
+    node_path: str
+    own_path: str
+    create: bool = False
+    name: str = ""
+
+
+@dataclass(frozen=True)
 class Component:
-    """A process on a node, and all that it reads."""
+    """A program on a node, and all that it reads."""
 
     name: str
     program: str
-    flags: dict[str, str]
+    arguments: tuple[str, ...]
     files: dict[str, str] = field(default_factory=dict)
     credentials: tuple[Certificate | Kubeconfig, ...] = ()
     environment: dict[str, str] = field(default_factory=dict)
+    volumes: tuple[Volume, ...] = ()
+    is_pod: bool = False
+    """Whether kubelet runs it, and not the node's init."""
 
     @property
     def command(self) -> list[str]:
-        return [self.program, *(f"--{name}={value}" for name, value in self.flags.items())]
+        return [self.program, *self.arguments]
+
+    def with_arguments(self, arguments: Iterable[str]) -> Self:
+        """A flag that is given again replaces ours."""
+        arguments = tuple(arguments)
+        given = set(map(flag_name, arguments))
+        return replace(self, arguments=(*(own for own in self.arguments if flag_name(own) not in given), *arguments))
+
+
+@dataclass(frozen=True)
+class ProgramImage:
+    """An image to make of one program, which is in a package or else on the host."""
+
+    name: str
+    program: str
+    package: str | None = None
+    host_path: str | None = None
+    extra_packages: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
 class NodePlan:
     spec: NodeSpec
-    address: str
-    pod_subnet: str
+    version: Version
+    kubernetes_package: str
+    addresses: list[str]
+    """With their prefix lengths."""
+    pod_subnets: list[str]
     labels: dict[str, str]
     components: tuple[Component, ...]
     files: dict[str, str]
     host_files: dict[str, str]
     """Paths in the node, and the host's files that are copied there."""
+    mounts: tuple[MountSpec, ...]
     credentials: tuple[Certificate | Kubeconfig, ...]
     cluster_keys: tuple[str, ...]
     """The files of the cluster's own keys, such as `ca.crt`, that this node gets in its PKI folder."""
@@ -69,8 +106,25 @@ class NodePlan:
     def name(self) -> str:
         return self.spec.name
 
+    @property
+    def processes(self) -> list[Component]:
+        return [component for component in self.components if not component.is_pod]
+
 
 @dataclass(frozen=True)
 class ClusterPlan:
     nodes: tuple[NodePlan, ...]
     addons: tuple[Manifest, ...]
+    network: Network
+    proxy_mode: str
+    program_images: tuple[ProgramImage, ...]
+    extra_packages: tuple[str, ...]
+    warnings: tuple[str, ...]
+
+
+def as_arguments(flags: dict[str, str]) -> tuple[str, ...]:
+    return tuple(f"--{name}={value}" for name, value in flags.items())
+
+
+def flag_name(argument: str) -> str:
+    return argument.partition("=")[0].lstrip("-") if argument.startswith("-") else ""

@@ -2,7 +2,7 @@
 
 from anykube.config.parts import NodeSpec
 from anykube.errors import InputError
-from anykube.plan.context import Host
+from anykube.plan.host import Host
 
 
 def require_fits(node: NodeSpec, host: Host) -> None:

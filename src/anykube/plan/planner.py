@@ -1,69 +1,126 @@
-"""Putting the components together into nodes, and the nodes into a cluster."""
+"""Putting nodes and add-ons together into a cluster."""
 
+import re
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
+
+from anykube.config.parts import NodeSpec
 from anykube.config.spec import ClusterSpec
-from anykube.plan import (
-    addresses,
-    apiserver,
-    containerd,
-    controllers,
-    coredns,
-    etcd,
-    images,
-    kube_proxy,
-    kubelet,
-    node_size,
-    roles,
-    storage,
-)
-from anykube.plan.context import Context, Host
-from anykube.plan.model import ADMIN, ADMIN_GROUPS, ClusterPlan, Kubeconfig, NodePlan
-from anykube.sandbox.spec import PACKAGES
+from anykube.errors import InputError
+from anykube.plan import coredns, images, kube_proxy, node_size, replacements, storage
+from anykube.plan.context import Context
+from anykube.plan.host import Host
+from anykube.plan.model import ClusterPlan, NodePlan, ProgramImage
+from anykube.plan.nodes import kubernetes_package, plan_node
+from anykube.plan.patching import kubeadm
+from anykube.plan.patching.patcher import Patcher
 from anykube.versions import Version
 
-_CONTROL_PLANE = (etcd.plan, apiserver.plan, controllers.controller_manager, controllers.scheduler)
-_EVERY_NODE = (containerd.plan, kubelet.plan, kube_proxy.plan)
-_CONTROL_PLANE_KEYS = ("ca.key", "front-proxy-ca.crt", "etcd/ca.crt", "sa.pub", "sa.key")
-_CA_BUNDLE = "/etc/ssl/certs/ca-certificates.crt"
-_PATH = (
-    *("/usr/local/sbin", "/usr/local/bin"),
-    # Before the host's folders, which may hold another containerd or runc.
-    *(f"{PACKAGES}/{package}/bin" for package in ("kubernetes", "containerd", "runc", "iptables")),
-    *("/usr/sbin", "/usr/bin", "/sbin", "/bin"),
-)
+FolderReader = Callable[[NodeSpec, str], Mapping[str, str]]
+"""Gives the text of each file in one of a node's folders."""
+
+_ONE_MINOR_PER_KUBEADM_API = (22, 35, 37)
 
 
-def plan_cluster(spec: ClusterSpec, version: Version, host: Host) -> ClusterPlan:
+def plan_cluster(spec: ClusterSpec, host: Host, read_folder: FolderReader = lambda _node, _path: {}) -> ClusterPlan:
+    """`spec` must have exact versions."""
+    patcher = Patcher()
+    contexts = list(_contexts(spec, host, patcher, read_folder))
+    first = next(context for context in contexts if context.node.role == "control-plane")
+    proxy_mode = kube_proxy.mode(first)
+    nodes = tuple(plan_node(context, with_proxy=proxy_mode != "none") for context in contexts)
+
+    as_daemon_set = spec.control_plane == "pods" and proxy_mode != "none"
+    tools = (*(["iptables"] if as_daemon_set else []), *(["nftables"] if proxy_mode in ("ipvs", "nftables") else []))
+    with_dns = "coredns" not in first.settings.skipped_addons | first.node_settings.skipped_addons
+    addons = (
+        *(kube_proxy.daemon_set(first) if as_daemon_set else []),
+        *(coredns.manifests(first) if with_dns else []),
+        storage.STORAGE_CLASS,
+    )
+    program_images = [
+        *(image for node, context in zip(nodes, contexts, strict=True) for image in _images(node, context)),
+        *([replace(_image("kube-proxy", first), extra_packages=tools)] if as_daemon_set else []),
+    ]
+    warnings = (*_unmatched(spec, patcher, first.minor), *patcher.warnings, *_skew(contexts, first))
+    return ClusterPlan(nodes, addons, first.network, proxy_mode, tuple(dict.fromkeys(program_images)), tools, warnings)
+
+
+def review(spec: ClusterSpec) -> list[str]:
+    """A config's warnings, with no network and no host. If it names no minor, those that hold for any."""
+    host = Host(millicores=2**40, memory=2**60)
+    verdicts: list[list[str]] = []
+    errors: list[InputError] = []
+    for fallback in _ONE_MINOR_PER_KUBEADM_API:
+
+        def exact(selector: str, fallback: int = fallback) -> str:
+            named = re.match(r"v?1\.([0-9]+)", selector)
+            return str(Version(int(named[1]) if named else fallback, 0))
+
+        try:
+            verdicts.append(list(plan_cluster(with_exact_versions(spec, exact), host).warnings))
+        except InputError as error:
+            errors.append(error)
+    if not verdicts:
+        raise errors[-1]
+    # A warning ends with what is particular to its version.
+    common = set.intersection(*({warning.partition(", ")[0] for warning in verdict} for verdict in verdicts))
+    return [warning for warning in verdicts[-1] if warning.partition(", ")[0] in common]
+
+
+def with_exact_versions(spec: ClusterSpec, resolve: Callable[[str], str]) -> ClusterSpec:
+    """The cluster's own version becomes that of its first control plane."""
+    exact = {selector: resolve(selector) for selector in {node.kubernetes or spec.kubernetes for node in spec.nodes}}
+    nodes = tuple(replace(node, kubernetes=exact[node.kubernetes or spec.kubernetes]) for node in spec.nodes)
+    version = next(node.kubernetes for node in nodes if node.role == "control-plane")
+    return replace(spec, kubernetes=version or "", nodes=nodes)
+
+
+def _contexts(spec: ClusterSpec, host: Host, patcher: Patcher, read_folder: FolderReader) -> Iterator[Context]:
+    minor = Version.parse(spec.kubernetes).minor
+    gates = dict(spec.feature_gates)
+    if len(spec.networking.service_subnets) > 1:
+        if minor < 20:
+            raise InputError(f"dual stack needs Kubernetes 1.20 or newer, and this is {spec.kubernetes}")
+        if minor < 21:
+            gates["IPv6DualStack"] = True
+    settings = kubeadm.cluster_settings(spec, minor, gates, patcher)
     for node in spec.nodes:
         node_size.require_fits(node, host)
-    contexts = [Context(spec, node, version, host) for node in spec.nodes]
-    return ClusterPlan(tuple(map(_plan_node, contexts)), (*coredns.manifests(contexts[0]), storage.STORAGE_CLASS))
+        version = Version.parse(node.kubernetes or spec.kubernetes)
+        # A node without a kubelet matches no patch.
+        own = kubeadm.node_settings(
+            spec, node, version.minor, settings.network, patcher if node.runs_pods else Patcher()
+        )
+        files = read_folder(node, own.patch_folder) if own.patch_folder and node.runs_pods else {}
+        yield Context(spec, node, version, host, gates, settings, own, patcher, files)
 
 
-def hosts_file(spec: ClusterSpec) -> str:
-    nodes = "".join(f"{addresses.of_node(node)} {node.name}\n" for node in spec.nodes)
-    return f"127.0.0.1 localhost\n::1 localhost\n{addresses.GATEWAY} {addresses.HOST_NAME}\n{nodes}"
+def _images(node: NodePlan, context: Context) -> list[ProgramImage]:
+    return [_image(component.name, context) for component in node.components if component.is_pod]
 
 
-def _resolver_file(host: Host) -> str:
-    search = f"search {' '.join(host.search_domains)}\n" if host.search_domains else ""
-    return f"nameserver {addresses.RESOLVER}\n{search}" if host.egress else ""
-
-
-def _plan_node(context: Context) -> NodePlan:
-    controls = context.node.role == "control-plane"
-    admin = Kubeconfig("/etc/kubernetes/admin.conf", context.api_server, ADMIN, ADMIN_GROUPS)
-    environment = {"PATH": ":".join(_PATH), "HOME": "/root", "container": "anykube"}
-    return NodePlan(
-        spec=context.node,
-        address=context.address,
-        pod_subnet=addresses.pod_subnet(context.node),
-        labels=roles.labels(context),
-        components=tuple(plan(context) for plan in (*(_CONTROL_PLANE if controls else ()), *_EVERY_NODE)),
-        files={"/etc/hosts": hosts_file(context.cluster), "/etc/resolv.conf": _resolver_file(context.host)},
-        host_files={_CA_BUNDLE: context.host.ca_bundle} if context.host.ca_bundle else {},
-        credentials=(admin,) if controls else (),
-        cluster_keys=("ca.crt", *(_CONTROL_PLANE_KEYS if controls else ())),
-        environment=environment | ({"KUBECONFIG": admin.path} if controls else {}),
-        masked_sysctls=kubelet.HOST_WIDE_SYSCTLS,
-        images=(images.PAUSE, *([images.COREDNS] if controls else []), images.TOOLBOX),
+def _image(name: str, context: Context) -> ProgramImage:
+    image = ProgramImage(images.of_component(name, context.version), name)
+    if binary := replacements.wanted(context.cluster, name).binary:
+        return replace(image, host_path=binary)
+    return replace(
+        image, package="etcd" if name == "etcd" else kubernetes_package(context.cluster, str(context.version))
     )
+
+
+def _unmatched(spec: ClusterSpec, patcher: Patcher, minor: int) -> Iterator[str]:
+    for patch in dict.fromkeys(
+        (*spec.kubeadm_patches, *(each for node in spec.nodes for each in node.kubeadm_patches))
+    ):
+        if patch not in patcher.matched:
+            ours = kubeadm.api_version(minor)
+            outdated = patch.api_version.startswith("kubeadm.") and patch.api_version != ours
+            why = f"as it is for {patch.api_version} and 1.{minor} has {ours}" if outdated else "as no node reads it"
+            yield f"{patch.origin}: the {patch.kind} patch matches nothing, {why}"
+
+
+def _skew(contexts: list[Context], first: Context) -> Iterator[str]:
+    for context in contexts:
+        if context.node.runs_pods and not 0 <= first.minor - context.minor <= (3 if first.minor >= 28 else 2):
+            yield f"{context.node.name} runs {context.version}, which is not supported beside {first.version}"

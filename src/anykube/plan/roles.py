@@ -1,21 +1,30 @@
 """How kubeadm marks a control-plane node in each version."""
 
 from anykube.plan.context import Context
+from anykube.plan.model import Manifest
 
-MASTER = "node-role.kubernetes.io/master"
-CONTROL_PLANE = "node-role.kubernetes.io/control-plane"
+_MASTER = "node-role.kubernetes.io/master"
+_CONTROL_PLANE = "node-role.kubernetes.io/control-plane"
 
 
 def control_plane_labels(minor: int) -> list[str]:
-    return [*([MASTER] if minor < 24 else []), *([CONTROL_PLANE] if minor >= 20 else [])]
+    return [*([_MASTER] if minor < 24 else []), *([_CONTROL_PLANE] if minor >= 20 else [])]
 
 
 def labels(context: Context) -> dict[str, str]:
-    return dict.fromkeys(control_plane_labels(context.minor) if context.node.role == "control-plane" else [], "")
+    marks = control_plane_labels(context.minor) if context.node.role == "control-plane" else []
+    if _only_controls(context) and context.minor >= 21:
+        marks.append("node.kubernetes.io/exclude-from-external-load-balancers")
+    return dict.fromkeys(marks, "") | context.node_settings.labels
 
 
-def taints(context: Context) -> list[str]:
-    """The keys of its NoSchedule taints. Without workers, the control plane has to take the pods."""
-    if context.node.role != "control-plane" or not context.cluster.with_role("worker"):
-        return []
-    return [*([MASTER] if context.minor < 25 else []), *([CONTROL_PLANE] if context.minor >= 24 else [])]
+def taints(context: Context) -> list[Manifest]:
+    if context.node_settings.taints is not None:
+        return context.node_settings.taints
+    keys = [*([_MASTER] if context.minor < 25 else []), *([_CONTROL_PLANE] if context.minor >= 24 else [])]
+    return [{"key": key, "effect": "NoSchedule"} for key in keys if _only_controls(context)]
+
+
+def _only_controls(context: Context) -> bool:
+    """Without workers, the control plane has to take the pods."""
+    return context.node.role == "control-plane" and bool(context.cluster.with_role("worker"))

@@ -73,7 +73,7 @@ def _filesystem(target: str, kind: str, options: str) -> dict[str, Any]:
 
 
 def _bind(mount: Mount) -> dict[str, Any]:
-    options = ["rbind", "rprivate", *(["ro"] if mount.read_only else [])]
+    options = ["rbind", "rslave" if mount.follows_host else "rprivate", *(["ro"] if mount.read_only else [])]
     return {"destination": mount.target, "type": "bind", "source": mount.source, "options": options}
 
 

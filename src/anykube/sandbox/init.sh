@@ -34,14 +34,47 @@ listen() {
     while read -r service; do
         if ! is_started "$service"; then
             # In a process group of its own, so that one signal stops the service and its keeper.
-            $busybox setsid $busybox sh "$0" keep "$service" &
-            echo $! >"$state/$service.group"
+            # It is not our child but PID 1's, which reaps it at once when it ends.
+            (
+                $busybox setsid $busybox sh "$0" keep "$service" &
+                echo $! >"$state/$service.group"
+            )
+            until is_started "$service"; do $busybox sleep 0.002; done
         fi
     done
 }
 
 is_started() {
     [ -e "$state/$1.group" ] && read -r group <"$state/$1.group" && kill -0 "-$group" 2>/dev/null
+}
+
+service_start() {
+    echo "$1" >$state/start
+    until is_started "$1"; do $busybox sleep 0.02; done
+}
+
+service_stop() {
+    tries=0
+    while is_started "$1"; do
+        case $tries in
+        0) kill -TERM "-$group" || true ;;
+        500) kill -KILL "-$group" || true ;;
+        esac
+        tries=$((tries + 1))
+        $busybox sleep 0.02
+    done
+    $busybox rm -f "$state/$1.group"
+}
+
+service_restart() {
+    service_stop "$1"
+    service_start "$1"
+}
+
+service_is_active() {
+    is_started "$1" && echo active && return
+    echo inactive
+    return 3
 }
 
 keep() {

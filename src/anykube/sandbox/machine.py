@@ -66,7 +66,7 @@ class Machine:
         for port in self.spec.host_ports:
             listener = self.in_network(partial(relay.listen, "127.0.0.1", port))
             self._until_halt.callback(listener.shutdown, socket.SHUT_RDWR)
-            relay.start_tcp_relay(listener, ("localhost", port))
+            relay.start_relay(listener, ("localhost", port))
 
     def halt(self) -> None:
         """Pull the plug. runc also removes its cgroups, over which the next kubelet would otherwise puzzle."""
@@ -75,6 +75,9 @@ class Machine:
         result = subprocess.run([*self._runc, "delete", "--force", self.spec.name], capture_output=True, text=True)
         if result.returncode != 0:
             raise ClusterError(f"{self.spec.name} did not stop: {result.stderr.strip()}")
+
+    def close_at_halt(self, close: Callable[[], None]) -> None:
+        self._until_halt.callback(close)
 
     def write(self, path: str, content: str) -> None:
         rootfs.write(self.root, path, content)
@@ -87,8 +90,12 @@ class Machine:
         """The statuses that each service has ended with since the boot."""
         return {file.stem: [*map(int, file.read_text().split())] for file in self._state.glob("*.exits")}
 
-    def log_tail(self, service: str) -> str:
-        with self._log(service).open("rb") as log:
+    def log_names(self, pattern: str) -> list[str]:
+        logs = self.root / "var/log"
+        return [str(log.relative_to(logs).with_suffix("")) for log in logs.glob(f"{pattern}.log")]
+
+    def log_tail(self, name: str) -> str:
+        with self._log(name).open("rb") as log:
             log.seek(max(0, log.seek(0, os.SEEK_END) - _TAIL_BYTES))
             return log.read().decode(errors="replace")
 
@@ -116,5 +123,5 @@ class Machine:
         if not self.running:
             raise ClusterError(f"{self.spec.name} is not running")
 
-    def _log(self, service: str) -> Path:
-        return self.root / "var/log" / f"{service}.log"
+    def _log(self, name: str) -> Path:
+        return self.root / "var/log" / f"{name}.log"

@@ -36,6 +36,17 @@ class Network:
         path.touch()
         linux.mount(f"/proc/self/fd/{self._namespace}", path, flags=linux.MS_BIND)
 
+    def adopt(self, address: str) -> None:
+        """Make one of the host's addresses also ours, so that what listens there can listen here too."""
+        own = ip_interface(address)
+        if not (own.ip.is_loopback or own.ip.is_unspecified):
+
+            def add() -> None:
+                with IPRoute() as netlink:
+                    netlink.addr("replace", index=1, address=address, prefixlen=own.max_prefixlen)
+
+            self.call(add)
+
     def keep_inside(self, subnet: str) -> None:
         """Never let `subnet` take the way out, even where no machine has that part of it."""
 
@@ -66,7 +77,8 @@ class Network:
 
     def _make_bridge(self) -> None:
         # A redirect would teach machines shortcuts that outlive the machine that they lead to.
-        _set_sysctls(send_redirects="0", rp_filter="0", forwarding="1")
+        _set_sysctls("ipv4", send_redirects="0")
+        _become_router(self._addresses)
         with IPRoute() as netlink:
             netlink.link("add", ifname=_BRIDGE, kind="bridge", address=_mac(self._addresses[0]))
             _bring_up(netlink, _BRIDGE, self._addresses)
@@ -86,7 +98,7 @@ class Network:
                 netlink.route("replace", dst=subnet, gateway=_same_family(subnet, machine.addresses))
 
     def _configure(self, machine: MachineSpec) -> None:
-        _set_sysctls(rp_filter="0", forwarding="1")
+        _become_router(machine.addresses)
         with IPRoute() as netlink:
             _bring_up(netlink, "eth0", machine.addresses)
             for address in machine.addresses:
@@ -108,9 +120,16 @@ def _bring_up(netlink: IPRoute, device: str, addresses: Iterable[str]) -> None:
     netlink.route("add", dst=_LINK_LOCAL, type="unreachable")
 
 
-def _set_sysctls(**values: str) -> None:
-    """Set IPv4 options for every device of this thread's network namespace, present and future."""
-    for devices in Path("/proc/sys/net/ipv4/conf").iterdir():
+def _become_router(addresses: Iterable[str]) -> None:
+    _set_sysctls("ipv4", rp_filter="0", forwarding="1")
+    if any(":" in address for address in addresses):
+        # Probing for duplicates would keep each address out of use for a second.
+        _set_sysctls("ipv6", disable_ipv6="0", accept_dad="0", forwarding="1")
+
+
+def _set_sysctls(family: str, **values: str) -> None:
+    """Set options for every device of this thread's network namespace, present and future."""
+    for devices in Path("/proc/sys/net", family, "conf").iterdir():
         for name, value in values.items():
             (devices / name).write_text(value)
 

@@ -4,20 +4,38 @@ import errno
 import socket
 import threading
 import time
+from collections.abc import Callable
 from contextlib import suppress
 
 _CHUNK = 64 * 1024
+_UDP_IDLE_TIME = 90
 
 
-def listen(address: str, port: int) -> socket.socket:
-    return socket.create_server((address, port), backlog=socket.SOMAXCONN)
+def listen(address: str, port: int, protocol: str = "TCP") -> socket.socket:
+    family = socket.AF_INET6 if ":" in address else socket.AF_INET
+    if protocol == "TCP":
+        return socket.create_server((address, port), family=family, backlog=socket.SOMAXCONN)
+    listener = socket.socket(family, socket.SOCK_DGRAM)
+    try:
+        if family == socket.AF_INET6:
+            listener.setsockopt(socket.IPPROTO_IPV6, socket.IPV6_V6ONLY, 1)
+        listener.bind((address, port))
+    except OSError:
+        listener.close()
+        raise
+    return listener
 
 
-def start_tcp_relay(listener: socket.socket, target: tuple[str, int]) -> None:
-    """`listener` may belong to any network. `target` is reached from the calling thread's.
+def start_relay(listener: socket.socket, target: tuple[str, int]) -> None:
+    """`listener` may belong to any network. `target` is reached from the calling thread's."""
+    if listener.type == socket.SOCK_STREAM:
+        start_tcp_relay(listener, lambda: socket.create_connection(target))
+    else:
+        threading.Thread(target=_carry_datagrams, args=(listener, target), daemon=True).start()
 
-    Shutting the listener down ends the relay.
-    """
+
+def start_tcp_relay(listener: socket.socket, connect: Callable[[], socket.socket]) -> None:
+    """Shutting the listener down ends the relay."""
 
     def accept() -> None:
         with listener:
@@ -30,13 +48,13 @@ def start_tcp_relay(listener: socket.socket, target: tuple[str, int]) -> None:
                     # Out of descriptors, most likely, until a connection ends.
                     time.sleep(0.1)
                 else:
-                    threading.Thread(target=_carry, args=(client, target), daemon=True).start()
+                    threading.Thread(target=_carry, args=(client, connect), daemon=True).start()
 
     threading.Thread(target=accept, daemon=True).start()
 
 
-def _carry(client: socket.socket, target: tuple[str, int]) -> None:
-    with client, suppress(OSError), socket.create_connection(target) as server:
+def _carry(client: socket.socket, connect: Callable[[], socket.socket]) -> None:
+    with client, suppress(OSError), connect() as server:
         replies = threading.Thread(target=_copy, args=(server, client), daemon=True)
         replies.start()
         _copy(client, server)
@@ -54,3 +72,26 @@ def _copy(source: socket.socket, sink: socket.socket) -> None:
         for end in (source, sink):
             with suppress(OSError):
                 end.shutdown(socket.SHUT_RDWR)
+
+
+def _carry_datagrams(listener: socket.socket, target: tuple[str, int]) -> None:
+    """Each client gets a socket of its own towards the target, so that replies find their way back."""
+    flows: dict[object, socket.socket] = {}
+
+    def carry_replies(client: tuple[str, int], flow: socket.socket) -> None:
+        with flow:
+            with suppress(OSError):
+                while True:
+                    listener.sendto(flow.recv(_CHUNK), client)
+            del flows[client]
+
+    while True:
+        with suppress(OSError):
+            datagram, client = listener.recvfrom(_CHUNK)
+            if (flow := flows.get(client)) is None:
+                flow = socket.socket(socket.AF_INET6 if ":" in target[0] else socket.AF_INET, socket.SOCK_DGRAM)
+                flow.settimeout(_UDP_IDLE_TIME)
+                flow.connect(target)
+                flows[client] = flow
+                threading.Thread(target=carry_replies, args=(client, flow), daemon=True).start()
+            flow.send(datagram)

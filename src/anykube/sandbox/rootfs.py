@@ -1,5 +1,6 @@
 """A machine's root: a plain folder that borrows the host's programs and keeps everything else to itself."""
 
+import os
 import shlex
 import shutil
 import uuid
@@ -34,6 +35,12 @@ def populate(root: Path, spec: MachineSpec) -> None:
     }
     for path, content in {INIT: Path(__file__).with_name("init.sh").read_text(), **scripts, **spec.files}.items():
         write(root, path, content)
+    for path in spec.folders:
+        inside(root, path).mkdir(parents=True, exist_ok=True)
+    for path, target in spec.links.items():
+        if not os.path.lexists(link := inside(root, path)):
+            link.parent.mkdir(parents=True, exist_ok=True)
+            link.symlink_to(os.path.relpath(inside(root, target), link.parent))
 
 
 def write(root: Path, path: str, content: str) -> None:
@@ -50,7 +57,7 @@ def host_mounts() -> list[Mount]:
 
 
 def inside(root: Path, path: str | Path) -> Path:
-    return root / Path(path).relative_to("/")
+    return root / os.path.normpath(Path("/", path)).lstrip("/")
 
 
 def _borrowed() -> list[Path]:

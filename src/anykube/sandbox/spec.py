@@ -11,6 +11,7 @@ class Mount:
     source: str
     target: str
     read_only: bool = False
+    follows_host: bool = False
 
 
 @dataclass(frozen=True)
@@ -22,6 +23,9 @@ class MachineSpec:
     """What the rest of the network reaches through this machine."""
     files: dict[str, str] = field(default_factory=dict)
     """Written on the first boot only, so that later edits last."""
+    folders: list[str] = field(default_factory=list)
+    links: dict[str, str] = field(default_factory=dict)
+    """Made on the first boot, where there is nothing yet."""
     services: dict[str, list[str]] = field(default_factory=dict)
     """Commands that, once started, are restarted whenever they end."""
     service_environments: dict[str, dict[str, str]] = field(default_factory=dict)

@@ -1,11 +1,13 @@
 nodes:
   golden-control-plane:
-    address: 172.18.0.2
-    podSubnet: 10.244.0.0/24
+    addresses:
+    - 172.18.0.2/16
+    podSubnets:
+    - 10.244.0.0/24
     labels:
       node-role.kubernetes.io/master: ''
     environment:
-      PATH: /usr/local/sbin:/usr/local/bin:/opt/anykube/kubernetes/bin:/opt/anykube/containerd/bin:/opt/anykube/runc/bin:/opt/anykube/iptables/bin:/usr/sbin:/usr/bin:/sbin:/bin
+      PATH: /usr/local/sbin:/usr/local/bin:/opt/anykube/kubernetes/bin:/opt/anykube/containerd/bin:/opt/anykube/runc/bin:/opt/anykube/iptables/bin:/opt/anykube/nftables/bin:/usr/sbin:/usr/bin:/sbin:/bin
       HOME: /root
       container: anykube
       KUBECONFIG: /etc/kubernetes/admin.conf
@@ -35,6 +37,29 @@ nodes:
         172.18.0.2 golden-control-plane
         172.18.0.3 golden-worker
       /etc/resolv.conf: ''
+      /kind/version: VERSION
+      /usr/local/bin/systemctl: |
+        #!/bin/sh
+        # Nodes have no systemd. This does what scripts written for kind ask of it.
+        verb=${1-}
+        [ $# -gt 0 ] && shift
+        case $verb in
+        daemon-reload) exit 0 ;;
+        start | stop | restart | is-active) ;;
+        *)
+            echo "systemctl: a node knows start, stop, restart, is-active and daemon-reload, and not '$verb'" >&2
+            exit 1
+            ;;
+        esac
+        [ $# -gt 0 ] || { echo "systemctl: name a service" >&2; exit 1; }
+        for unit in "$@"; do
+            service=${unit%.service}
+            if [ ! -f "/etc/anykube/services/$service" ]; then
+                echo "systemctl: there is no service $unit. This node has:" $(ls /etc/anykube/services) >&2
+                exit 5
+            fi
+            /opt/anykube/busybox/bin/busybox sh /etc/anykube/init "service_$(echo "$verb" | tr - _)" "$service" || exit
+        done
     credentials:
       /etc/kubernetes/admin.conf: kubeconfig of kubernetes-admin in system:masters for https://172.18.0.2:6443
     components:
@@ -117,10 +142,10 @@ nodes:
         - --requestheader-client-ca-file=/etc/kubernetes/pki/front-proxy-ca.crt
         - --cluster-signing-cert-file=/etc/kubernetes/pki/ca.crt
         - --cluster-signing-key-file=/etc/kubernetes/pki/ca.key
-        - --enable-hostpath-provisioner=true
         - --kube-api-qps=200
         - --kube-api-burst=400
         - --node-monitor-period=500ms
+        - --enable-hostpath-provisioner=true
         credentials:
           /etc/kubernetes/controller-manager.conf: kubeconfig of system:kube-controller-manager for https://172.18.0.2:6443
       kube-scheduler:
@@ -164,6 +189,12 @@ nodes:
 
             [plugins."io.containerd.grpc.v1.cri".containerd.runtimes.test-handler]
             runtime_type = "io.containerd.runc.v2"
+          /etc/anykube/certs.d/_default/hosts.toml: |
+            [host."http://172.18.0.1:10999"]
+            capabilities = [
+                "pull",
+                "resolve",
+            ]
           /etc/containerd/certs.d/_default/hosts.toml: |
             [host."http://172.18.0.1:10999"]
             capabilities = [
@@ -225,10 +256,11 @@ nodes:
         - /opt/anykube/kubernetes/bin/kubelet
         - --config=/var/lib/kubelet/config.yaml
         - --kubeconfig=/etc/kubernetes/kubelet.conf
-        - --node-ip=172.18.0.2
         - --container-runtime=remote
         - --container-runtime-endpoint=unix:///run/containerd/containerd.sock
         - --register-with-taints=node-role.kubernetes.io/master=:NoSchedule
+        - --node-ip=172.18.0.2
+        - --provider-id=anykube://golden/golden-control-plane
         files:
           /var/lib/kubelet/config.yaml: |
             apiVersion: kubelet.config.k8s.io/v1beta1
@@ -277,10 +309,12 @@ nodes:
         credentials:
           /var/lib/kube-proxy/kubeconfig.conf: kubeconfig of system:kube-proxy for https://172.18.0.2:6443
   golden-worker:
-    address: 172.18.0.3
-    podSubnet: 10.244.1.0/24
+    addresses:
+    - 172.18.0.3/16
+    podSubnets:
+    - 10.244.1.0/24
     environment:
-      PATH: /usr/local/sbin:/usr/local/bin:/opt/anykube/kubernetes/bin:/opt/anykube/containerd/bin:/opt/anykube/runc/bin:/opt/anykube/iptables/bin:/usr/sbin:/usr/bin:/sbin:/bin
+      PATH: /usr/local/sbin:/usr/local/bin:/opt/anykube/kubernetes/bin:/opt/anykube/containerd/bin:/opt/anykube/runc/bin:/opt/anykube/iptables/bin:/opt/anykube/nftables/bin:/usr/sbin:/usr/bin:/sbin:/bin
       HOME: /root
       container: anykube
     maskedSysctls:
@@ -303,6 +337,29 @@ nodes:
         172.18.0.2 golden-control-plane
         172.18.0.3 golden-worker
       /etc/resolv.conf: ''
+      /kind/version: VERSION
+      /usr/local/bin/systemctl: |
+        #!/bin/sh
+        # Nodes have no systemd. This does what scripts written for kind ask of it.
+        verb=${1-}
+        [ $# -gt 0 ] && shift
+        case $verb in
+        daemon-reload) exit 0 ;;
+        start | stop | restart | is-active) ;;
+        *)
+            echo "systemctl: a node knows start, stop, restart, is-active and daemon-reload, and not '$verb'" >&2
+            exit 1
+            ;;
+        esac
+        [ $# -gt 0 ] || { echo "systemctl: name a service" >&2; exit 1; }
+        for unit in "$@"; do
+            service=${unit%.service}
+            if [ ! -f "/etc/anykube/services/$service" ]; then
+                echo "systemctl: there is no service $unit. This node has:" $(ls /etc/anykube/services) >&2
+                exit 5
+            fi
+            /opt/anykube/busybox/bin/busybox sh /etc/anykube/init "service_$(echo "$verb" | tr - _)" "$service" || exit
+        done
     components:
       containerd:
         command:
@@ -334,6 +391,12 @@ nodes:
 
             [plugins."io.containerd.grpc.v1.cri".containerd.runtimes.test-handler]
             runtime_type = "io.containerd.runc.v2"
+          /etc/anykube/certs.d/_default/hosts.toml: |
+            [host."http://172.18.0.1:10999"]
+            capabilities = [
+                "pull",
+                "resolve",
+            ]
           /etc/containerd/certs.d/_default/hosts.toml: |
             [host."http://172.18.0.1:10999"]
             capabilities = [
@@ -395,9 +458,10 @@ nodes:
         - /opt/anykube/kubernetes/bin/kubelet
         - --config=/var/lib/kubelet/config.yaml
         - --kubeconfig=/etc/kubernetes/kubelet.conf
-        - --node-ip=172.18.0.3
         - --container-runtime=remote
         - --container-runtime-endpoint=unix:///run/containerd/containerd.sock
+        - --node-ip=172.18.0.3
+        - --provider-id=anykube://golden/golden-worker
         files:
           /var/lib/kubelet/config.yaml: |
             apiVersion: kubelet.config.k8s.io/v1beta1
@@ -551,12 +615,17 @@ addons:
         nodeSelector:
           node-role.kubernetes.io/master: ''
         tolerations:
-        - key: node-role.kubernetes.io/master
+        - operator: Exists
           effect: NoSchedule
-        - key: node-role.kubernetes.io/control-plane
-          effect: NoSchedule
-        - key: node.kubernetes.io/not-ready
-          effect: NoSchedule
+        affinity:
+          podAntiAffinity:
+            preferredDuringSchedulingIgnoredDuringExecution:
+            - weight: 100
+              podAffinityTerm:
+                labelSelector:
+                  matchLabels:
+                    k8s-app: kube-dns
+                topologyKey: kubernetes.io/hostname
         containers:
         - name: coredns
           image: anykube.local/coredns:1

@@ -2,6 +2,7 @@
 
 import gzip
 import os
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
@@ -20,6 +21,7 @@ _NETWORK_MODULES = {
     "xt_mark": "NETFILTER_XT_MARK",
     "xt_statistic": "NETFILTER_XT_MATCH_STATISTIC",
 }
+_PROXY_MODULES = {"ipvs": {"ip_vs": "IP_VS", "ip_set": "IP_SET"}, "nftables": {"nf_tables": "NF_TABLES"}}
 _PLENTY_OF_INSTANCES = 900
 
 
@@ -44,6 +46,15 @@ def netfilter() -> Finding:
         remedy = "Install its extra modules (linux-modules-extra-$(uname -r), or kernel-modules-extra), or reboot."
         return Finding("netfilter", "problem", f"the running kernel lacks {', '.join(missing)}", remedy)
     return Finding("netfilter", "ok", "the kernel has what kube-proxy and the pod network need")
+
+
+def for_network(proxy_mode: str, families: list[int]) -> Iterator[Finding]:
+    """What only some configs need."""
+    if missing := missing_modules(_PROXY_MODULES.get(proxy_mode, {})):
+        detail = f"kube-proxy's {proxy_mode} mode needs {', '.join(missing)}, which this kernel lacks"
+        yield Finding("netfilter", "problem", detail, "Use the iptables mode, or another kernel.")
+    if 6 in families and not Path("/proc/sys/net/ipv6").exists():
+        yield Finding("IPv6", "problem", "the kernel has no IPv6", "Boot without ipv6.disable=1, or use IPv4.")
 
 
 def tunnel() -> Finding:

@@ -11,7 +11,7 @@ from anykube import settings
 from anykube.cluster.host import disk, kernel, privilege
 from anykube.cluster.host.finding import Finding
 from anykube.errors import ClusterError, InputError
-from anykube.plan.context import Host
+from anykube.plan.host import Host
 from anykube.progress import Progress
 
 _SYSTEM_DATA = Path("/var/lib/anykube")

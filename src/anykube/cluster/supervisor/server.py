@@ -7,6 +7,7 @@ import traceback
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import msgspec
@@ -22,7 +23,7 @@ from anykube.sandbox.egress import start_pasta
 from anykube.sandbox.machine import Machine
 from anykube.sandbox.mounts import remove_tree
 from anykube.sandbox.network import Network
-from anykube.sandbox.relay import listen, start_tcp_relay
+from anykube.sandbox.relay import listen, start_relay
 from anykube.sandbox.spec import MachineSpec
 
 
@@ -75,32 +76,38 @@ class Server:
         machines = list(self._machines.values())
         return {machine.spec.name: {"running": machine.running, "exits": machine.exits()} for machine in machines}
 
-    def do_log_tail(self, _: Request, machine: str, service: str) -> str:
-        return self._machine(machine).log_tail(service)
+    def do_log_names(self, _: Request, machine: str, pattern: str) -> list[str]:
+        return self._machine(machine).log_names(pattern)
+
+    def do_log_tail(self, _: Request, machine: str, name: str) -> str:
+        return self._machine(machine).log_tail(name)
 
     def do_archive_logs(self, request: Request, machine: str) -> None:
         archive_logs(self._setup, machine, request.files[0])
 
-    def do_publish(self, _: Request, port: int, target: tuple[str, int]) -> int:
-        """Relay a port of the host's loopback, and the same port of the private network's, to `target`.
+    def do_publish(
+        self, _: Request, address: str, ports: list[int], protocol: str, target: tuple[str, int], also_inside: bool
+    ) -> int:
+        """Relay the first of the host's `ports` that is free to `target`, and say which that was."""
+        listeners = [_listen_on_first(address, ports, protocol)]
+        port = int(listeners[0].getsockname()[1])
+        if also_inside:
+            self._network.adopt(address)
+            listeners.append(self._network.call(lambda: listen(address, port, protocol)))
+        for listener in listeners:
+            self._network.call(partial(start_relay, listener, (target[0], target[1])))
+        return port
 
-        If `port` is 0 or taken, a free one is used.
-        """
-        try:
-            outside = listen("127.0.0.1", port)
-        except OSError:
-            outside = listen("127.0.0.1", 0)
-        address = outside.getsockname()
+    def do_balance(self, _: Request, machine: str, port: int, servers: list[str], health_path: str) -> None:
+        from anykube.sandbox.balancer import Balancer
 
-        def relay() -> None:
-            for listener in (outside, listen(*address)):
-                start_tcp_relay(listener, (target[0], target[1]))
-
-        self._network.call(relay)
-        return int(address[1])
+        host, targets = self._machine(machine), [(server, port) for server in servers]
+        timeout = self._setup.timeout_factor
+        balancer = host.in_network(lambda: Balancer(listen("", port), targets, health_path, timeout=timeout))
+        host.close_at_halt(balancer.close)
 
     def do_share_host_port(self, _: Request, address: str, port: int) -> None:
-        start_tcp_relay(self._network.call(lambda: listen(address, port)), ("localhost", port))
+        start_relay(self._network.call(lambda: listen(address, port)), ("localhost", port))
 
     def do_open_egress(self, _: Request, link: str, private_subnets: list[str]) -> None:
         for subnet in private_subnets:
@@ -171,6 +178,20 @@ class Server:
     def _end_with_lease(self) -> None:
         if self._setup.folder.is_abandoned(wait=True):
             os._exit(0)
+
+
+def _listen_on_first(address: str, ports: list[int], protocol: str) -> socket.socket:
+    for port in ports[:-1]:
+        with suppress(OSError):
+            return listen(address, port, protocol)
+    try:
+        return listen(address, ports[-1], protocol)
+    except OSError as error:
+        low = "Rootless, ports below 1024 need the sysctl net.ipv4.ip_unprivileged_port_start. Or pick another."
+        raise ClusterError(
+            f"{protocol} port {ports[-1]} of {address} cannot be published: {os.strerror(error.errno or 0)}",
+            remedy=low if isinstance(error, PermissionError) else "Pick another port or address in the config.",
+        ) from None
 
 
 def _in_background(function: Callable[..., None], *arguments: object) -> None:

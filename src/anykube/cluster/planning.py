@@ -1,0 +1,45 @@
+"""Planning a cluster on this machine: the planner is pure, so what it needs from outside is fetched here."""
+
+from pathlib import Path, PurePosixPath
+
+from anykube import binaries
+from anykube.config.parts import NodeSpec
+from anykube.config.spec import ClusterSpec
+from anykube.errors import InputError
+from anykube.plan.host import Host
+from anykube.plan.model import ClusterPlan
+from anykube.plan.planner import plan_cluster, with_exact_versions
+from anykube.progress import Progress
+
+_LARGEST_PATCH = 2**20
+
+
+def pin_versions(spec: ClusterSpec, progress: Progress) -> ClusterSpec:
+    return with_exact_versions(spec, lambda selector: str(binaries.resolve(selector, progress)))
+
+
+def plan_here(spec: ClusterSpec, host: Host) -> ClusterPlan:
+    return plan_cluster(spec, host, _read_patch_folder)
+
+
+def _read_patch_folder(node: NodeSpec, folder: str) -> dict[str, str]:
+    """A node's folder has only what is mounted on it, above it, or into it."""
+    files: dict[str, Path] = {}
+    for mount in node.mounts:
+        target, source = PurePosixPath(mount.node_path), Path(mount.host_path)
+        if PurePosixPath(folder).is_relative_to(target):
+            files |= {file.name: file for file in (source / PurePosixPath(folder).relative_to(target)).glob("*")}
+        elif target.parent == PurePosixPath(folder):
+            files[target.name] = source
+    if not files:
+        raise InputError(
+            f"{node.name} has nothing in its patches.directory, {folder}",
+            remedy="Put the patches there with extraMounts.",
+        )
+    return {name: _read(file) for name, file in files.items() if file.is_file() and file.suffix in (".yaml", ".json")}
+
+
+def _read(file: Path) -> str:
+    if file.stat().st_size > _LARGEST_PATCH:
+        raise InputError(f"{file} is over {_LARGEST_PATCH // 2**20} MiB, which no patch needs")
+    return file.read_text(encoding="utf-8-sig", errors="replace")

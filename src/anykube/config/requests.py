@@ -1,0 +1,34 @@
+"""A spec from what a command line or a Python caller gives: a config or a count of workers, and overrides."""
+
+import os
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from anykube.config.spec import ClusterSpec
+from anykube.errors import InputError
+from anykube.progress import Progress
+
+ConfigSource = str | os.PathLike[str] | Mapping[str, Any]
+
+
+def requested_spec(
+    progress: Progress,
+    *,
+    name: str | None,
+    default_name: str,
+    config: ConfigSource | None,
+    kubernetes: str | None,
+    workers: int,
+    host_ports: Iterable[int],
+) -> ClusterSpec:
+    if not isinstance(kubernetes, str | None):
+        raise InputError(f"kubernetes={kubernetes!r} is not text", remedy="Quote it: 1.30 is not the number 1.3.")
+    if config is None:
+        spec = ClusterSpec.with_workers(default_name if name is None else name, workers)
+    elif workers:
+        raise InputError("a config has its own nodes, so it does not go with a number of workers")
+    else:
+        from anykube.config.loading import load_cluster
+
+        spec = load_cluster(config, progress, name=name, default_name=default_name)
+    return (spec if kubernetes is None else spec.with_version(kubernetes)).with_host_ports(host_ports)

@@ -1,0 +1,1 @@
+"""kind's patches are written against kubeadm's documents. We run no kubeadm, so we do what they ask ourselves."""

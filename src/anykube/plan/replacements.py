@@ -1,0 +1,45 @@
+"""What a config's `components` and kubeadm patches change in a stock component."""
+
+import json
+from dataclasses import replace
+from pathlib import PurePosixPath
+from typing import cast
+
+from anykube.config.parts import ComponentName, ComponentSpec, MountSpec
+from anykube.config.spec import ClusterSpec
+from anykube.plan.context import Context
+from anykube.plan.model import Component, Volume
+from anykube.plan.patching.kubeadm import Extras
+from anykube.plan.patching.patcher import Document, merge
+from anykube.sandbox.spec import PACKAGES
+
+
+def wanted(spec: ClusterSpec, name: str) -> ComponentSpec:
+    return spec.components.get(cast(ComponentName, name), ComponentSpec())
+
+
+def with_own_config(context: Context, name: str, config: Document) -> Document:
+    own = wanted(context.cluster, name).config
+    return merge(config, json.loads(own.body)) if own else config
+
+
+def adjust(component: Component, context: Context) -> Component:
+    own = wanted(context.cluster, component.name)
+    extras = context.settings.extras.get(component.name, Extras())
+    return replace(
+        component.with_arguments(extras.arguments).with_arguments(own.args),
+        program=_own_program(component.name) if own.binary else component.program,
+        environment=component.environment | extras.environment,
+        volumes=(*component.volumes, *extras.volumes, *(Volume(path, path) for path in own.files)),
+    )
+
+
+def mounts(spec: ClusterSpec, name: str) -> list[MountSpec]:
+    """Mounted and not copied, so that a node that starts again runs the newest build."""
+    own = wanted(spec, name)
+    files = {**own.files, **({_own_program(name): own.binary} if own.binary else {})}
+    return [MountSpec(source, target, read_only=True) for target, source in files.items()]
+
+
+def _own_program(name: str) -> str:
+    return str(PurePosixPath(PACKAGES, "own", name))

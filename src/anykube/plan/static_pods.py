@@ -1,0 +1,79 @@
+"""The control plane as kubeadm's static pods, made from the same components that otherwise run as processes."""
+
+from dataclasses import replace
+from typing import Any
+
+from anykube.errors import InputError
+from anykube.plan import images
+from anykube.plan.context import Context
+from anykube.plan.formats import as_yaml
+from anykube.plan.model import PKI, Component, Kubeconfig, Manifest, Volume
+from anykube.plan.patching.folder import patch_from_folder
+
+MANIFESTS = "/etc/kubernetes/manifests"
+COMPONENTS = ("etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler")
+
+_CPU_REQUESTS = dict(zip(COMPONENTS, ("100m", "250m", "200m", "100m"), strict=True))
+
+
+def place(component: Component, context: Context) -> Component:
+    """As a pod or as a process, whichever the cluster wants. Patches to its pod take effect either way."""
+    stock = _pod(component, context)
+    pod = patch_from_folder(component.name, stock, context.patch_files, context.patcher)
+    if context.cluster.control_plane == "pods":
+        return replace(
+            component, is_pod=True, files=component.files | {f"{MANIFESTS}/{component.name}.yaml": as_yaml(pod)}
+        )
+
+    try:
+        container = pod["spec"]["containers"][0]
+        arguments = tuple(map(str, [*container["command"][1:], *container.get("args", [])]))
+    except (KeyError, IndexError, TypeError):
+        raise InputError(f"a patch leaves {component.name} without a command") from None
+    if _without_command(pod) != _without_command(stock):
+        context.patcher.warn(
+            f"of the patch to {component.name}'s pod, only its flags take effect without `controlPlane: pods`"
+        )
+    return replace(component, arguments=arguments)
+
+
+def _pod(component: Component, context: Context) -> Manifest:
+    kubeconfigs = [credential.path for credential in component.credentials if isinstance(credential, Kubeconfig)]
+    own = [Volume(path, path) for path in (*kubeconfigs, *component.files)]
+    standard = [Volume(PKI, PKI, name="k8s-certs"), Volume("/etc/ssl/certs", "/etc/ssl/certs", True, "ca-certs"), *own]
+    by_path = {volume.own_path: volume for volume in (*standard, *component.volumes)}
+    volumes = {volume.name or f"volume-{number}": volume for number, volume in enumerate(by_path.values())}
+    container: dict[str, Any] = {
+        "name": component.name,
+        "image": images.of_component(component.name, context.version),
+        "command": [component.name, *component.arguments],
+        "resources": {"requests": {"cpu": _CPU_REQUESTS[component.name]}},
+        "volumeMounts": [{"name": name, "mountPath": volume.own_path} for name, volume in volumes.items()],
+    }
+    if component.environment:
+        container["env"] = [{"name": name, "value": value} for name, value in component.environment.items()]
+    return {
+        "apiVersion": "v1",
+        "kind": "Pod",
+        "metadata": {
+            "name": component.name,
+            "namespace": "kube-system",
+            "labels": {"component": component.name, "tier": "control-plane"},
+        },
+        "spec": {
+            "hostNetwork": True,
+            "priorityClassName": "system-node-critical",
+            "priority": 2000001000,
+            "containers": [container],
+            "volumes": [{"name": name, "hostPath": _host_path(volume)} for name, volume in volumes.items()],
+        },
+    }
+
+
+def _host_path(volume: Volume) -> Manifest:
+    return {"path": volume.node_path, **({"type": "DirectoryOrCreate"} if volume.create else {})}
+
+
+def _without_command(pod: Manifest) -> Manifest:
+    containers = [{**container, "command": None, "args": None} for container in pod["spec"]["containers"]]
+    return {**pod, "spec": {**pod["spec"], "containers": containers}}

@@ -1,0 +1,162 @@
+"""What patches do to a plan."""
+
+import json
+import tomllib
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from ruamel.yaml import YAML
+
+from anykube import InputError, Progress
+from anykube.cluster.planning import plan_here
+from anykube.config.loading import load_cluster
+from anykube.plan.host import Host
+from anykube.plan.patching.patcher import merge
+from anykube.plan.planner import review
+
+CRI = 'plugins."io.containerd.grpc.v1.cri"'
+
+
+def spec_of(**config):
+    return load_cluster(config, Progress(), default_name="p")
+
+
+def planned(minor=34, **config):
+    return plan_here(spec_of(**config).with_version(f"v1.{minor}.0"), Host())
+
+
+def component(plan, name, node=0):
+    return next(each for each in plan.nodes[node].components if each.name == name)
+
+
+def kubeadm(kind, version=None, **fields):
+    return json.dumps({"kind": kind, **({"apiVersion": f"kubeadm.k8s.io/{version}"} if version else {}), **fields})
+
+
+@pytest.mark.parametrize(("minor", "version"), [(18, "v1beta2"), (22, "v1beta2"), (23, "v1beta3"), (36, "v1beta4")])
+def test_of_twin_patches_the_versions_own_applies(minor, version):
+    flags = {"v1beta2": {"v": "v1beta2"}, "v1beta3": {"v": "v1beta3"}, "v1beta4": [{"name": "v", "value": "v1beta4"}]}
+    twins = [kubeadm("ClusterConfiguration", each, scheduler={"extraArgs": flags[each]}) for each in flags]
+    unversioned = kubeadm("ClusterConfiguration", apiServer={"extraArgs": {"authorization-mode": "RBAC"}})
+    plan = planned(minor, kubeadmConfigPatches=[*twins, unversioned])
+    assert f"--v={version}" in component(plan, "kube-scheduler").arguments
+    modes = [each for each in component(plan, "kube-apiserver").arguments if "authorization-mode" in each]
+    assert modes == ["--authorization-mode=RBAC"]
+    assert len(plan.warnings) == 2
+
+
+def test_a_patched_flag_replaces_what_the_config_generated():
+    labels = kubeadm("JoinConfiguration", nodeRegistration={"kubeletExtraArgs": {"node-labels": "zone=b"}})
+    gates = kubeadm("ClusterConfiguration", scheduler={"extraArgs": {"feature-gates": None}})
+    nodes = [{"role": "control-plane"}, {"role": "worker", "labels": {"a": "1"}, "kubeadmConfigPatches": [labels]}]
+    plan = planned(nodes=nodes, featureGates={"A": True}, kubeadmConfigPatches=[gates])
+    assert plan.nodes[1].labels == {"zone": "b"}
+    assert "--feature-gates=A=true" in component(plan, "kube-apiserver").arguments
+    assert "--feature-gates=A=true" not in component(plan, "kube-scheduler").arguments
+
+
+def test_the_first_control_planes_kubelet_patch_reaches_all_and_its_taints_can_go():
+    patches = [
+        kubeadm("KubeletConfiguration", maxPods=7),
+        kubeadm("InitConfiguration", nodeRegistration={"taints": []}),
+    ]
+    plan = planned(nodes=[{"role": "control-plane", "kubeadmConfigPatches": patches}, {"role": "worker"}])
+    for node in (0, 1):
+        config = component(plan, "kubelet", node).files["/var/lib/kubelet/config.yaml"]
+        assert "maxPods: 7" in config
+        assert "Taints" not in config
+
+
+@pytest.mark.parametrize(
+    ("config", "warning"),
+    [
+        ({"kubeadmConfigPatches": [kubeadm("JoinConfiguration", skipPhases=[])]}, "matches nothing"),
+        ({"kubeadmConfigPatches": [kubeadm("KubeletConfig", maxPods=1)]}, "KubeletConfig patch matches nothing"),
+        ({"kubeadmConfigPatches": [kubeadm("KubeletConfiguration", cgroupDriver="systemd")]}, "cgroupDriver has no"),
+        (
+            {"kubeadmConfigPatches": [kubeadm("KubeProxyConfiguration", conntrack={"maxPerCore": 9})]},
+            "maxPerCore has no",
+        ),
+        ({"kubeadmConfigPatches": [kubeadm("ClusterConfiguration", apiserver={"x": 1})]}, "apiserver.x has no"),
+        (
+            {"kubeadmConfigPatches": [kubeadm("InitConfiguration", nodeRegistration={"name": "n"})]},
+            "nodeRegistration.name",
+        ),
+        ({"containerdConfigPatches": ["version = 3"]}, "matches nothing"),
+        (
+            {"containerdConfigPatches": [f"[{CRI}.containerd.runtimes.runc.options]\nSystemdCgroup = true"]},
+            "SystemdCgroup",
+        ),
+    ],
+)
+def test_what_has_no_effect_is_named_by_plan_and_check_alike(config, warning):
+    (seen,) = planned(**config).warnings
+    assert warning in seen
+    assert review(spec_of(**config)) == [seen]
+
+
+def test_containerd_patches_of_both_sorts():
+    tls = f'[{CRI}.registry.configs."own.example".tls]\ninsecure_skip_verify = true'
+    mirror = f'[{CRI}.registry.mirrors."docker.io"]\nendpoint = ["https://own.example"]'
+    operation = json.dumps([{"op": "add", "path": "/oom_score", "value": 5}])
+    plan = planned(containerdConfigPatches=[tls, mirror], containerdConfigPatchesJSON6902=[operation])
+    files = {path: text for path, text in component(plan, "containerd").files.items() if path.endswith(".toml")}
+    config = tomllib.loads(files["/etc/containerd/config.toml"])
+    assert config["oom_score"] == 5
+    assert "mirrors" not in config["plugins"]["io.containerd.grpc.v1.cri"]["registry"]
+    assert tomllib.loads(files["/etc/containerd/certs.d/docker.io/hosts.toml"])["host"]["https://own.example"][
+        "skip_verify"
+    ]
+
+
+@pytest.mark.parametrize("placement", ["processes", "pods"])
+def test_a_patch_folder(tmp_path, placement):
+    (tmp_path / "etcd+json.yaml").write_text("- {op: add, path: /spec/containers/0/command/-, value: --log-level=warn}")
+    (tmp_path / "kube-scheduler.yaml").write_text("spec: {containers: [{name: kube-scheduler, workingDir: /tmp}]}")
+    patch = kubeadm("InitConfiguration", patches={"directory": "/patches"})
+    node = {"role": "control-plane", "extraMounts": [{"hostPath": str(tmp_path), "containerPath": "/patches"}]}
+    plan = planned(nodes=[node], kubeadmConfigPatches=[patch], controlPlane=placement)
+    if placement == "processes":
+        assert component(plan, "etcd").arguments[-1] == "--log-level=warn"
+        assert ["kube-scheduler's pod" in warning for warning in plan.warnings] == [True]
+    else:
+        text = component(plan, "kube-scheduler").files["/etc/kubernetes/manifests/kube-scheduler.yaml"]
+        (container,) = YAML(typ="safe").load(text)["spec"]["containers"]
+        assert (container["workingDir"], container["command"][0]) == ("/tmp", "kube-scheduler")
+
+
+@pytest.mark.parametrize(
+    ("minor", "config", "message"),
+    [
+        (28, {"networking": {"kubeProxyMode": "nftables"}}, "needs Kubernetes 1.29"),
+        (18, {"networking": {"ipFamily": "dual"}}, "needs Kubernetes 1.20"),
+        (
+            34,
+            {"networking": {"podSubnet": "10.1.0.0/28"}, "nodes": [{"role": "control-plane", "replicas": 2}]},
+            "no room",
+        ),
+        (34, {"containerdConfigPatchesJSON6902": ['[{"op": "remove", "path": "/absent"}]']}, "does not apply"),
+        (
+            34,
+            {"kubeadmConfigPatches": [kubeadm("ClusterConfiguration", apiServer={"certSANs": "one"})]},
+            "not to a list",
+        ),
+    ],
+)
+def test_what_cannot_work_is_refused(minor, config, message):
+    with pytest.raises(InputError, match=message):
+        planned(minor, **config)
+
+
+documents = st.recursive(
+    st.none() | st.integers(0, 3), lambda inner: st.dictionaries(st.sampled_from("abc"), inner), max_leaves=8
+)
+
+
+@given(documents, documents)
+def test_merging_twice_changes_nothing_more_and_leaves_no_null_of_the_patch(target, patch):
+    merged = merge(target, patch)
+    assert merge(merged, patch) == merged
+    if isinstance(patch, dict):
+        assert all((key in merged) == (value is not None) for key, value in patch.items())
