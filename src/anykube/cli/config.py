@@ -15,8 +15,11 @@ File = Annotated[str, typer.Argument(metavar="FILE", help="A kind or anykube/v1 
 def check(file: File) -> None:
     """Report every problem of a cluster config, without starting anything."""
     from anykube.config.loading import load_cluster
+    from anykube.plan.planner import review
 
     spec = load_cluster(file, console, default_name="anykube")
+    for warning in review(spec):
+        console.warn(warning)
     roles = ", ".join(f"{count} {role}" for role, count in Counter(node.role for node in spec.nodes).items())
     versions = ", ".join(dict.fromkeys(node.kubernetes or spec.kubernetes for node in spec.nodes if node.runs_pods))
     print(f"{'<stdin>' if file == '-' else file} is valid: {roles}; Kubernetes {versions}")

@@ -29,9 +29,9 @@ class Document:
         """The value, or the nearest one around it if it was left out."""
         tree = self.root
         for key in keys:
-            if isinstance(tree.value, dict) and isinstance(key, str) and key in tree.value:
-                tree = tree.value[key]
-            elif isinstance(tree.value, list) and isinstance(key, int):
+            if isinstance(key, int) and key < len(tree.children()):
+                tree = tree.children()[key]
+            elif isinstance(key, str) and isinstance(tree.value, dict) and key in tree.value:
                 tree = tree.value[key]
             else:
                 break
@@ -86,9 +86,9 @@ def document_of(values: Mapping[str, object], name: str) -> Document:
             return Tree({str(key): grow(child, level + 1) for key, child in value.items()}, place)
         if isinstance(value, list | tuple):
             return Tree([grow(child, level + 1) for child in value], place)
-        if value is None or isinstance(value, str | int | float):
-            return Tree(value, place)
-        reading.problems.stop(place, f"a {type(value).__name__} cannot be part of a config")
+        if not isinstance(value, str | int | float | None):
+            reading.problems.stop(place, f"a {type(value).__name__} cannot be part of a config")
+        return Tree(value, place)
 
     return Document(grow(values, 0), Path.cwd(), reading)
 

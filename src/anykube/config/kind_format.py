@@ -75,7 +75,7 @@ class Network(Section):
     """One CIDR for each family, joined by a comma: by default 10.244.0.0/16 and fd00:10:244::/56."""
     service_subnet: str = ""
     """One CIDR for each family, the primary one first: by default 10.96.0.0/16 and fd00:10:96::/112."""
-    disable_default_cni: Flag = Field(False, alias="disableDefaultCNI")
+    disable_default_cni: Flag = Field(default=False, alias="disableDefaultCNI")
     """Leave the pod network for you to install."""
     kube_proxy_mode: Literal["iptables", "ipvs", "nftables", "none"] = "iptables"
     """How kube-proxy routes Services. With none, it does not run."""
@@ -84,41 +84,41 @@ class Network(Section):
 
 
 class Patched(Section):
-    kubeadm_config_patches: list[str] = []
+    kubeadm_config_patches: list[str] = Field(default=[])
     """Merge patches, as YAML text, of kubeadm's, the kubelet's or kube-proxy's configuration."""
-    kubeadm_json_patches: list[JsonPatch] = Field([], alias="kubeadmConfigPatchesJSON6902")
+    kubeadm_json_patches: list[JsonPatch] = Field(default=[], alias="kubeadmConfigPatchesJSON6902")
     """JSON patches of the same documents. They apply after the merge patches."""
 
 
 class KindNode(Patched):
-    refused: ClassVar = _only_ours("replicas", "resources", "kubernetes")
+    refused: ClassVar[dict[str, str]] = _only_ours("replicas", "resources", "kubernetes")
 
     role: Literal["control-plane", "worker"] = "control-plane"
     """What the node is for."""
     image: str = ""
     """A node image, such as kindest/node:v1.34.0. Only its tag counts: it is the node's Kubernetes version."""
-    labels: dict[str, Text | None] = {}
+    labels: dict[str, Text | None] = Field(default={})
     """Labels of the Node object."""
-    extra_mounts: list[Mount] = []
+    extra_mounts: list[Mount] = Field(default=[])
     """Files and folders of the host that appear in the node."""
-    extra_port_mappings: list[PublishedPort] = []
+    extra_port_mappings: list[PublishedPort] = Field(default=[])
     """Ports of the node that are published on the host."""
 
 
 class KindCluster(Patched):
-    refused: ClassVar = _only_ours("kubernetes", "controlPlane", "components", "hostPorts")
+    refused: ClassVar[dict[str, str]] = _only_ours("kubernetes", "controlPlane", "components", "hostPorts")
 
     name: Text = ""
     """The cluster's name, unless the command line gives one."""
-    nodes: list[KindNode] = []
+    nodes: list[KindNode] = Field(default=[])
     """By default, one control plane."""
     networking: Network = Field(default_factory=Network)
     """Addresses, subnets and what routes them."""
-    feature_gates: dict[str, Flag | None] = {}
+    feature_gates: dict[str, Flag | None] = Field(default={})
     """Feature gates for every Kubernetes component."""
-    runtime_config: dict[str, Text | None] = {}
+    runtime_config: dict[str, Text | None] = Field(default={})
     """APIs to turn on or off, as in the API server's --runtime-config."""
-    containerd_config_patches: list[str] = []
+    containerd_config_patches: list[str] = Field(default=[])
     """Merge patches, as TOML text, of containerd's configuration."""
-    containerd_json_patches: list[str] = Field([], alias="containerdConfigPatchesJSON6902")
+    containerd_json_patches: list[str] = Field(default=[], alias="containerdConfigPatchesJSON6902")
     """JSON patches of containerd's configuration, as JSON or YAML text. They apply after the merge patches."""

@@ -12,7 +12,7 @@ def version_of_image(image: str) -> str:
     except InputError:
         raise InputError(
             f"the tag of the image {quote(image)} is not a Kubernetes version",
-            remedy="anykube runs no node image, and takes only the version from it. Write it like kindest/node:v1.34.0.",
+            remedy="Only the version is taken from a node image. Write it like kindest/node:v1.34.0.",
         ) from None
 
 

@@ -21,14 +21,14 @@ OLD_SUBNETS = {
 
 class _JsonPatch(JsonPatch):
     # They picked one of several documents of a kind, and there has only ever been one.
-    name: str = Field("", exclude=True)
-    namespace: str = Field("", exclude=True)
+    name: str = Field(default="", exclude=True)
+    namespace: str = Field(default="", exclude=True)
 
 
 class _Patched(Section):
-    kubeadm_config_patches: list[str] = []
+    kubeadm_config_patches: list[str] = Field(default=[])
     kubeadm_json_patches: list[_JsonPatch] = Field(
-        [], alias=OLD_JSON_PATCHES, serialization_alias="kubeadmConfigPatchesJSON6902"
+        default=[], alias=OLD_JSON_PATCHES, serialization_alias="kubeadmConfigPatchesJSON6902"
     )
 
 
@@ -38,18 +38,18 @@ class _Network3(Section):
     api_server_port: PortOrAny = 0
     pod_subnet: str = ""
     service_subnet: str = ""
-    disable_default_cni: Flag = Field(False, alias="disableDefaultCNI")
+    disable_default_cni: Flag = Field(default=False, alias="disableDefaultCNI")
 
 
 class _Node3(Section):
     role: Literal["control-plane", "worker"] = "control-plane"
     image: str = ""
-    extra_mounts: list[Mount] = []
-    extra_port_mappings: list[PublishedPort] = []
+    extra_mounts: list[Mount] = Field(default=[])
+    extra_port_mappings: list[PublishedPort] = Field(default=[])
 
 
 class Cluster3(_Patched):
-    nodes: list[_Node3] = []
+    nodes: list[_Node3] = Field(default=[])
     networking: _Network3 = Field(default_factory=_Network3)
 
 
@@ -57,8 +57,8 @@ class _Node2(_Patched):
     role: Role = "control-plane"
     replicas: Replicas = 1
     image: str = ""
-    extra_mounts: list[Mount] = []
+    extra_mounts: list[Mount] = Field(default=[])
 
 
 class Config2(Section):
-    nodes: list[_Node2] = []
+    nodes: list[_Node2] = Field(default=[])

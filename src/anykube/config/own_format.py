@@ -35,14 +35,14 @@ class Component(Section):
     """A program of the host that runs in place of the stock one."""
     config: Text | None = None
     """A configuration file: YAML for kube-scheduler, kubelet and kube-proxy, and TOML for containerd."""
-    args: list[Text] = []
+    args: list[Text] = Field(default=[])
     """Further command-line arguments."""
-    files: dict[str, Text] = {}
+    files: dict[str, Text] = Field(default={})
     """Absolute paths in the node, and the host's files or folders that appear there."""
 
 
 class Node(KindNode):
-    refused: ClassVar = {"processes": _NOT_YET, "runtimeMode": _NOT_YET}
+    refused: ClassVar[dict[str, str]] = {"processes": _NOT_YET, "runtimeMode": _NOT_YET}
 
     role: Role = "control-plane"  # type: ignore[assignment]
     """What the node is for."""
@@ -55,15 +55,15 @@ class Node(KindNode):
 
 
 class Cluster(KindCluster):
-    refused: ClassVar = {"processes": _NOT_YET, "runtimeMode": _NOT_YET}
+    refused: ClassVar[dict[str, str]] = {"processes": _NOT_YET, "runtimeMode": _NOT_YET}
 
-    nodes: list[Node] = []  # type: ignore[assignment]
+    nodes: list[Node] = Field(default=[])  # type: ignore[assignment]
     """By default, one control plane."""
     kubernetes: Selector = "stable"
     """The Kubernetes version: 1.34 for its newest patch, v1.34.1 for exactly that, or stable."""
     control_plane: Literal["processes", "pods"] | None = None
     """Whether the control plane and kube-proxy run as plain processes, or as pods."""
-    components: dict[ComponentName, Component | None] = {}
+    components: dict[ComponentName, Component | None] = Field(default={})
     """Stock components to replace or adjust."""
-    host_ports: list[Port] = []
+    host_ports: list[Port] = Field(default=[])
     """Ports of the host's loopback that nodes and pods may reach."""

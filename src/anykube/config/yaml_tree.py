@@ -11,6 +11,7 @@ from dataclasses import dataclass, field, replace
 from ruamel.yaml import YAML, events
 from ruamel.yaml.error import MarkedYAMLError
 from ruamel.yaml.reader import ReaderError
+from ruamel.yaml.scanner import Scanner
 
 from anykube.config.problems import Place, Problems, quote
 from anykube.config.scalars import NULLS, Unquoted
@@ -89,9 +90,20 @@ def parse_yaml(text: str, place_of_line: Callable[[int], Place], reading: Readin
     raise Unreadable
 
 
+class _Scanner(Scanner):
+    def scan_to_next_token(self) -> None:
+        # YAML allows tabs wherever they are not indentation, and so does kind.
+        super().scan_to_next_token()
+        while self.reader.peek() == "\t" and not self.allow_simple_key:
+            self.reader.forward()
+            super().scan_to_next_token()
+
+
 class _Builder:
     def __init__(self, text: str, place_of_line: Callable[[int], Place], reading: Reading) -> None:
-        self._events = YAML(typ="safe", pure=True).parse(text)
+        yaml = YAML(typ="safe", pure=True)
+        yaml.Scanner = _Scanner
+        self._events = yaml.parse(text)
         self._place_of_line = place_of_line
         self._reading = reading
         self._problems = reading.problems
