@@ -74,6 +74,7 @@ BOMB = ["a0: &a0 [x, x]", *(f"a{n}: &a{n} [*a{n - 1}, *a{n - 1}]" for n in range
         (f"{KIND}\n---\nname: b", 5, "another one starts here"),
         ("nodes:\n\t- role: worker", 2, "found a tab"),
         ("name: !!python/name:os.system a", 1, "the tag"),
+        ("name:\N{NO-BREAK SPACE}a", 1, "no-break space"),
         ("nodes: &a [*a]", 1, "names no anchor"),
         ('name: "\\0"', 1, "a character that text cannot have"),
     ],

@@ -81,6 +81,8 @@ def parse_yaml(text: str, place_of_line: Callable[[int], Place], reading: Readin
             reason = "found a tab, where only spaces may be"
         elif error.context and error.context_mark and error.context_mark.line < line:
             reason += f", {error.context} from {place_of_line(error.context_mark.line)}"
+        if (pasted := text.find(":\N{NO-BREAK SPACE}")) >= 0:
+            line, reason = text.count("\n", 0, pasted), "found a no-break space (U+00A0) after a colon"
     except ReaderError as error:
         line, reason = text.count("\n", 0, error.position), f"found the character U+{error.character:04X}"
     # The parser asserts on `%YAML 1.3`, and lets `chr` fail on an escape beyond Unicode.
