@@ -1,27 +1,38 @@
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 import anykube
+from anykube import settings
 from anykube.cli.console import console
 from anykube.cli.options import Name
-from anykube.errors import InputError
+from anykube.errors import ClusterError, InputError
+
+if TYPE_CHECKING:
+    from anykube.cluster.handle import Handle
 
 app = typer.Typer(name="load", help="Put images on a cluster's nodes.")
+
+_Nodes = Annotated[list[str] | None, typer.Option(metavar="A,B", help="The nodes to load into. [default: all]")]
+
+
+@app.command()
+def docker_image(
+    images: Annotated[list[str], typer.Argument(metavar="IMAGE...")], name: Name = None, nodes: _Nodes = None
+) -> None:
+    """Load images from docker or podman, and print their full names."""
+    print(*from_engine(_cluster(name), images, nodes or []), sep="\n")
 
 
 @app.command()
 def image_archive(
     archives: Annotated[list[Path], typer.Argument(metavar="ARCHIVE...", exists=True, dir_okay=False)],
     name: Name = None,
+    nodes: _Nodes = None,
 ) -> None:
     """Load Docker or OCI archives, and print their images' names."""
-    cluster = anykube.Cluster.get(name)
-    for archive in archives:
-        with console.step(f"Loading {archive}"):
-            images = cluster.load_image_archive(archive)
-        print(*images, sep="\n")
+    print(*from_archives(_cluster(name), archives, nodes or []), sep="\n")
 
 
 @app.command()
@@ -48,3 +59,53 @@ def binary(
     with console.step(f"Loading {path}"):
         image = cluster.load_binary(path, tag=tag, to=to, files=files)
     print(image)
+
+
+def from_engine(cluster: "Handle", images: list[str], nodes: list[str], *, engine: str | None = None) -> list[str]:
+    from anykube.cluster.images.engines import ENGINES, find_holder, load_saved
+    from anykube.cluster.loading import pull_images
+
+    chosen = _chosen(cluster, nodes)
+    holders = {image: find_holder(image, [engine] if engine else ENGINES) for image in images}
+    names = []
+    for image, holder in holders.items():
+        with console.step(f"Loading {image} from {holder.name}"):
+            names.append(load_saved(cluster.images, holder, image))
+            pull_images(cluster, dict.fromkeys(chosen, names[-1:]))
+    return names
+
+
+def from_archives(cluster: "Handle", archives: list[Path], nodes: list[str]) -> list[str]:
+    from anykube.cluster.images.archive import load_archive
+    from anykube.cluster.loading import pull_images
+
+    chosen = _chosen(cluster, nodes)
+    names = []
+    for archive in archives:
+        with console.step(f"Loading {archive}"):
+            images = load_archive(cluster.images, archive)
+            pull_images(cluster, dict.fromkeys(chosen, images))
+        names += images
+    return names
+
+
+def _cluster(name: str | None) -> "Handle":
+    from anykube.cluster.handle import Handle
+
+    return Handle.require(settings.default_cluster() if name is None else name)
+
+
+def _chosen(cluster: "Handle", lists: list[str]) -> list[str]:
+    cluster.require_running()
+    able = cluster.pod_nodes()
+    chosen = []
+    for name in filter(None, ",".join(lists).split(",")):
+        try:
+            chosen.append(cluster.record.spec.node(name).name)
+        except InputError as error:
+            raise InputError(f'unknown node: "{name}"', remedy=error.remedy) from None
+        if chosen[-1] not in able:
+            raise InputError(f"{chosen[-1]} takes no images: it is stopped, or runs no pods")
+    if not able:
+        raise ClusterError(f"every node of {cluster.name} is stopped")
+    return chosen or able

@@ -1,0 +1,150 @@
+"""kind's commands on clusters that exist. Their messages are kind's wherever scripts match them."""
+
+import json
+import os
+import tempfile
+from pathlib import Path
+
+from anykube import kubeconfig
+from anykube.cli.console import console
+from anykube.cli.standins import kind_version
+from anykube.cli.standins.flags import Given
+from anykube.cluster import record as records
+from anykube.cluster.handle import Handle
+from anykube.errors import AnykubeError, ClusterError, InputError
+
+
+def chosen_name(given: Given) -> str | None:
+    return given.last("name") or os.environ.get("KIND_CLUSTER_NAME") or None
+
+
+def default_name() -> str:
+    return os.environ.get("ANYKUBE_CLUSTER") or "kind"
+
+
+def name_of(given: Given) -> str:
+    return chosen_name(given) or default_name()
+
+
+def kubeconfig_of(given: Given) -> Path | None:
+    return Path(path) if (path := given.last("kubeconfig")) else None
+
+
+def find(name: str) -> Handle | None:
+    """As in kind, a name that no cluster could have is merely not found."""
+    return Handle.find(name) if any(folder.name == name for folder in records.all_folders()) else None
+
+
+def require(given: Given) -> Handle:
+    if (cluster := find(name_of(given))) and not cluster.folder.is_abandoned():
+        return cluster
+    raise InputError(f'no nodes found for cluster "{name_of(given)}"')
+
+
+def every_cluster() -> list[Handle]:
+    clusters = []
+    for folder in records.all_folders():
+        try:
+            if not folder.is_abandoned() and (cluster := Handle.find(folder.name)):
+                clusters.append(cluster)
+        except InputError as error:
+            console.warn(str(error))
+    return clusters
+
+
+def is_lent(cluster: Handle) -> bool:
+    """Whether we run under the `anykube test` that made this cluster, and that will delete it."""
+    return cluster.name == os.environ.get("ANYKUBE_CLUSTER") and _is_leased(cluster)
+
+
+def switch_kubeconfig(cluster: Handle, given: Given) -> None:
+    cluster.export_context(kubeconfig_of(given), internal=given.is_on("internal"))
+    console.note(f'Set kubectl context to "{cluster.context}"')
+
+
+def print_clusters(_: Given) -> None:
+    _print_lines([cluster.name for cluster in every_cluster()], if_none="No kind clusters found.")
+
+
+def print_nodes(given: Given) -> None:
+    clusters, which = every_cluster(), "any cluster"
+    if not given.is_on("all-clusters"):
+        clusters, which = [each for each in clusters if each.name == name_of(given)], f'cluster "{name_of(given)}"'
+    elif given.last("name"):
+        console.warn("--name has no effect with --all-clusters")
+    nodes = [node.name for cluster in clusters for node in cluster.record.spec.nodes]
+    _print_lines(nodes, if_none=f"No kind nodes found for {which}.")
+
+
+def print_kubeconfig(given: Given) -> None:
+    print(require(given).kubeconfig_text(internal=given.is_on("internal")).rstrip())
+
+
+def export_kubeconfig(given: Given) -> None:
+    switch_kubeconfig(require(given), given)
+
+
+def export_logs(given: Given) -> None:
+    from anykube.cluster import logs
+
+    cluster = require(given)
+    folder = Path(given.arguments[0] if given.arguments else tempfile.mkdtemp(prefix=f"{cluster.name}-logs-"))
+    console.note(f'Exporting logs for cluster "{cluster.name}" to:')
+    print(folder, flush=True)
+    logs.export_logs(cluster, folder)
+    (folder / "kind-version.txt").write_text(f"{kind_version.describe()}\n")
+
+
+def delete_one(given: Given) -> None:
+    name = name_of(given)
+    console.note(f'Deleting cluster "{name}" ...')
+    try:
+        _delete(name, given)
+    except AnykubeError as error:
+        raise ClusterError(f'failed to delete cluster "{name}": {error}') from None
+
+
+def delete_many(given: Given) -> None:
+    everything = given.is_on("all")
+    if not (everything or given.arguments):
+        raise InputError("no cluster names provided")
+    deleted = []
+    for name in [folder.name for folder in records.all_folders()] if everything else given.arguments:
+        try:
+            if _delete(name, given, spare_leased=everything):
+                deleted.append(name)
+        except AnykubeError as error:
+            console.warn(f'failed to delete cluster "{name}": {error}')
+    console.note(f"Deleted clusters: {_quoted(deleted)}")
+
+
+def _delete(name: str, given: Given, *, spare_leased: bool = False) -> bool:
+    # A context without a cluster of ours stays: it may be that of a real kind cluster.
+    if not (cluster := find(name)):
+        return False
+    if is_lent(cluster) or (spare_leased and _is_leased(cluster)):
+        console.warn(f'"{name}" stays until the process that made it, such as `anykube test`, ends')
+        return False
+    cluster.delete()
+    kubeconfig.remove(cluster.context, kubeconfig_of(given))
+    # Under `test` and `exec`, the file that has just lost its current context is the surrounding cluster's own.
+    around = find(os.environ.get("ANYKUBE_CLUSTER", ""))
+    if around and str(around.folder.kubeconfig) in cluster.record.kubeconfigs:
+        around.export_context(around.folder.kubeconfig)
+    console.note(f"Deleted nodes: {_quoted([node.name for node in cluster.record.spec.nodes])}")
+    return True
+
+
+def _is_leased(cluster: Handle) -> bool:
+    return cluster.folder.lease.exists() and not cluster.folder.is_abandoned()
+
+
+def _print_lines(lines: list[str], *, if_none: str) -> None:
+    if lines:
+        print(*lines, sep="\n")
+    else:
+        console.note(if_none)
+
+
+def _quoted(names: list[str]) -> str:
+    return json.dumps(names, separators=(" ", ":"))

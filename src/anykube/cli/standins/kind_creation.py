@@ -1,0 +1,87 @@
+"""`kind create cluster`."""
+
+import os
+import re
+from dataclasses import replace
+
+from anykube import kubeconfig
+from anykube.cli.console import console
+from anykube.cli.standins import kind_clusters
+from anykube.cli.standins.flags import Given
+from anykube.cluster.handle import Handle
+from anykube.config.spec import ClusterSpec
+from anykube.errors import AnykubeError, InputError
+
+_GO_DURATION = r"[-+]?(0|(([0-9]+(\.[0-9]*)?|\.[0-9]+)(ns|us|µs|μs|ms|s|m|h))+)"
+_WITHOUT_EFFECT = {
+    "KIND_EXPERIMENTAL_DOCKER_NETWORK": "each cluster has a private network",
+    "KIND_EXPERIMENTAL_PODMAN_NETWORK": "each cluster has a private network",
+    "KIND_EXPERIMENTAL_CONTAINERD_SNAPSHOTTER": "anykube picks the snapshotter that works on this host",
+}
+
+
+def create(given: Given) -> None:
+    for duration in given.all("wait"):
+        if not re.fullmatch(_GO_DURATION, duration):
+            raise InputError(f"--wait takes a duration like 90s or 5m, not {duration!r}")
+    for variable, reason in _WITHOUT_EFFECT.items():
+        if os.environ.get(variable):
+            console.warn(f"{variable} has no effect: {reason}")
+    try:
+        cluster = _obtain(_spec(given), given)
+    except AnykubeError as error:
+        raise AnykubeError(f"failed to create cluster: {error}") from None
+    if int(given.last("verbosity") or 0) > 0:
+        for name, package in cluster.record.packages.items():
+            console.note(f"Using {name} {package.version} from {package.source}")
+    console.note(f"It runs Kubernetes {cluster.version}. Try:\n\nkubectl cluster-info --context {cluster.context}")
+
+
+def _spec(given: Given) -> ClusterSpec:
+    from anykube.config.loading import load_cluster
+    from anykube.config.node_images import is_stock_image, version_of_image
+
+    spec = load_cluster(
+        given.last("config") or {},
+        console,
+        name=kind_clusters.chosen_name(given),
+        default_name=kind_clusters.default_name(),
+        default_control_plane="pods",
+    )
+    if image := given.last("image"):
+        spec = spec.with_version(version_of_image(image))
+        if not is_stock_image(image):
+            console.warn(f"--image {image} only picks Kubernetes {spec.kubernetes}: nothing in it is used")
+    elif spec.kubernetes == "stable":
+        # Or a suite that makes its own cluster would pass on every version of `anykube test` by running on one.
+        spec = replace(spec, kubernetes=os.environ.get("ANYKUBE_KUBERNETES") or "stable")
+    return replace(spec, context_prefix="kind")
+
+
+def _obtain(spec: ClusterSpec, given: Given) -> Handle:
+    from anykube.cluster import creation
+
+    if (existing := kind_clusters.find(spec.name)) and not existing.folder.is_abandoned():
+        return _borrow(existing, given)
+    kubeconfig.check(kind_clusters.kubeconfig_of(given))
+    console.note(f'Creating cluster "{spec.name}" ...')
+    cluster = creation.create(spec, console, retain=given.is_on("retain"))
+    try:
+        kind_clusters.switch_kubeconfig(cluster, given)
+    except BaseException:
+        if not given.is_on("retain"):
+            cluster.delete()
+        raise
+    return cluster
+
+
+def _borrow(cluster: Handle, given: Given) -> Handle:
+    taken = f'node(s) already exist for a cluster with the name "{cluster.name}"'
+    if not kind_clusters.is_lent(cluster):
+        raise InputError(taken)
+    if given.last("config") or given.last("image"):
+        remedy = "`anykube test` made it. Give the config and the version to that, or pick another --name."
+        raise InputError(taken, remedy=remedy)
+    console.note(f'Using cluster "{cluster.name}", which was made for this command')
+    kind_clusters.switch_kubeconfig(cluster, given)
+    return cluster

@@ -1,0 +1,177 @@
+"""The stand-ins and shell completion, where no cluster is needed."""
+
+import os
+import re
+import signal
+import subprocess
+import sys
+
+import pytest
+
+from anykube import InputError
+from anykube.cli.standins.flags import Flag, parse
+from anykube.cli.standins.templates import Map, render
+from anykube.cluster.shims import write_shims
+from support.clusters import anykube
+from support.standins import docker, kind, run, write_script
+
+
+@pytest.fixture(autouse=True)
+def shims(state, tmp_path, monkeypatch):
+    folder = tmp_path / "it's a $folder"
+    write_shims(folder)
+    monkeypatch.setenv("PATH", str(folder), prepend=os.pathsep)
+    monkeypatch.delenv("KIND_CLUSTER_NAME", raising=False)
+    return folder
+
+
+def test_shims_replace_only_themselves(shims, tmp_path):
+    assert anykube("shims", shims).stdout == f"{shims}/kind\n{shims}/docker\n"
+    theirs = write_script(tmp_path / "bin/docker", "echo theirs")
+    assert "not one of anykube's" in anykube("shims", theirs.parent, status=2).stderr
+    assert (run(theirs).stdout, [*theirs.parent.iterdir()]) == ("theirs\n", [theirs])
+
+
+def test_version_has_kinds_form_whatever_python_files_are_around(tmp_path):
+    (tmp_path / "anykube.py").write_text("raise SystemExit(9)")
+    line = kind("version", cwd=tmp_path, env={**os.environ, "PYTHONPATH": str(tmp_path)}).stdout
+    number = re.fullmatch(r"kind v(0\.\d+\.\d+) \S+ linux/(amd64|arm64)\n", line)[1]
+    assert (kind("version", "-q").stdout, kind("--version").stdout) == (f"{number}\n", f"kind version {number}\n")
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ("create", "Subcommand is required"),
+        ("get kubeconfig-path", 'unknown command "kubeconfig-path" for "kind get"'),
+        ("get clusters --name x", "unknown flag: --name"),
+        ("-v loud get clusters", "--verbosity takes a number"),
+        ("create cluster extra", 'unexpected argument "extra"'),
+        ("create cluster --wait 60", "--wait takes a duration"),
+        ("create cluster --config missing.yaml", "missing.yaml"),
+        ("create cluster --image example.test/node:mine", "example.test/node:mine"),
+        ("create cluster --name name_with_underscore", "cannot name a cluster"),
+        ("create cluster --name Cluster2", "cannot name a cluster"),
+        (f"create cluster --name {'x' * 66}", "too long"),
+        ("delete clusters", "no cluster names provided"),
+        ("--name nope load docker-image agent", 'no nodes found for cluster "nope"'),
+        ("load image-archive missing.tar", "missing.tar: no such file"),
+        ("export logs", 'cluster "kind"'),
+        ("build node-image v1.34.3 --image kindest/node:v1.34.2", "build node-image is not supported"),
+        ("build node-image v1.34.3 --image kindest/node:v1.34.3 --base-image x", "--base-image"),
+    ],
+)
+def test_every_error_is_status_1_and_starts_nothing(state, words, message):
+    result = kind(*words.split(), status=1)
+    assert message in result.stderr.partition("ERROR: ")[2]
+    assert (result.stdout, [*state.glob("clusters/*")]) == ("", [])
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ("get clusters", "No kind clusters found.\n"),
+        ("get -q clusters", ""),
+        ("get nodes --name=No_Such", 'No kind nodes found for cluster "No_Such".\n'),
+        ("delete cluster", 'Deleting cluster "kind" ...\n'),
+        ("-q build node-image --image localhost/kindest/node:v1.34.3 --type release v1.34.3", ""),
+    ],
+)
+def test_nothing_to_do_is_no_error(words, message):
+    result = kind(*words.split())
+    assert (result.stdout, result.stderr) == ("", message)
+
+
+def test_the_name_comes_from_the_flag_then_kinds_variable_then_ours(monkeypatch):
+    for variable, name in (("ANYKUBE_CLUSTER", "ours"), ("KIND_CLUSTER_NAME", "theirs")):
+        monkeypatch.setenv(variable, name)
+        assert f'"{name}"' in kind("get", "nodes").stderr
+    assert '"flag"' in kind("get", "nodes", "-nflag").stderr
+
+
+def test_flags_are_read_as_go_reads_them():
+    flags = [Flag("tty", "t"), Flag("interactive", "i"), Flag("env", "e", "X")]
+    given = parse(flags, ["-tie", "A=1", "-eB=2", "-e=C", "--env=", "--tty=false", "node", "-x"], interspersed=False)
+    assert (given.all("env"), given.arguments) == (["A=1", "B=2", "C", ""], ["node", "-x"])
+    assert (given.is_on("interactive"), given.is_on("tty")) == (True, False)
+
+
+def completions(setup, line):
+    script = f"""
+        {setup}
+        COMP_WORDS=("$@") COMP_CWORD=$(($# - 1))
+        $(complete -p "$1" | sed 's/.*-F //; s/ .*//') "$1"
+        echo "${{COMPREPLY[@]}}"
+    """
+    return run("bash", "-ec", script, "bash", *line.split(" ")).stdout.split()
+
+
+def test_kind_completes_in_bash():
+    setup = "source <(kind completion bash)"
+    assert completions(setup, "kind -v 3 delete ") == ["cluster", "clusters"]
+    assert completions(setup, "kind create cluster --re") == ["--retain"]
+    assert completions(setup, "kind load image-archive ") == []
+
+
+@pytest.mark.parametrize(
+    "setup", ['eval "$(anykube --show-completion)"', "anykube --install-completion >&2; source ~/.bashrc"]
+)
+def test_anykube_completes_in_bash(setup, tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    assert completions(setup, "anykube load d") == ["docker-image"]
+    assert completions(setup, "anykube create cluster --wor") == ["--workers"]
+
+
+@pytest.mark.parametrize("words", [["build", "-t", "a b", ""], ["exec", "-d", "kind-worker", "true"], ["stop", "--x"]])
+def test_docker_passes_on_what_is_not_about_our_nodes(shims, tmp_path, words):
+    real = write_script(tmp_path / "real/docker", 'printf "[%s]" "$@"; read -r line; echo "$line"; exit 7')
+    write_shims(tmp_path / "more")
+    path = os.pathsep.join(map(str, [shims, tmp_path / "more", real.parent]))
+    result = docker(*words, input="input\n", status=7, env={**os.environ, "PATH": path})
+    assert result.stdout == "".join(f"[{word}]" for word in words) + "input\n"
+
+
+def test_passing_on_is_light_and_leaves_signals_alone(shims, tmp_path):
+    real = write_script(tmp_path / "real/docker", "kill -PIPE $$")
+    assert subprocess.call(["docker", "ps"], env={"PATH": f"{shims}:{real.parent}"}) == -signal.SIGPIPE
+    code = "import sys, anykube.cli.standins.docker; print({'typer', 'msgspec', 'subprocess'} & set(sys.modules))"
+    assert run(sys.executable, "-c", code).stdout == "set()\n"
+
+
+def test_without_a_real_docker_it_says_so(shims):
+    assert "no real docker is on PATH for `docker ps`" in docker("ps", status=127, env={"PATH": str(shims)}).stderr
+
+
+NODE = {
+    "Up": True,
+    "Labels": Map({"a.b/c": "d"}),
+    "Networks": Map(kind={"IP": "172.18.0.2"}),
+    "Ports": Map({"6443/tcp": [{"HostIp": "127.0.0.1", "HostPort": "4000"}]}),
+}
+
+
+@pytest.mark.parametrize(
+    ("template", "text"),
+    [
+        ("{{.Up}} {{ .Networks.kind.IP }}", "true 172.18.0.2"),
+        ("{{range .Networks}}{{.IP}},{{end}}", "172.18.0.2,"),
+        ('{{index .Labels "a.b/c"}}{{index .Labels "absent"}} {{.Labels}}', "d map[a.b/c:d]"),
+        ('{{(index (index .Ports "6443/tcp") 0).HostPort}}', "4000"),
+        ('{{with index .Ports "6443/tcp" 0}} {{- .HostIp -}} {{end}}', "127.0.0.1"),
+        ("{{if .Up}}{{json .Networks}}{{println}}{{end}}", '{"kind":{"IP":"172.18.0.2"}}\n'),
+    ],
+)
+def test_templates(template, text):
+    assert render(template, NODE) == text
+
+
+@pytest.mark.parametrize(
+    "template",
+    [
+        *("{{.Pid}}", "{{.Up", "{{}}", "{{end}}", "{{if .Up}}", "{{(.Up}}", "{{.Up)}}", "{{.Up | json}}"),
+        *("{{range $k, $v := .Ports}}{{end}}", "{{if .Labels.absent}}a{{else}}b{{end}}"),
+    ],
+)
+def test_other_templates_are_refused_by_name(template):
+    with pytest.raises(InputError, match=re.escape(repr(template))):
+        render(template, NODE)
