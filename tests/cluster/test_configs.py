@@ -30,7 +30,7 @@ KIND = """
     kind: Cluster
     apiVersion: kind.x-k8s.io/v1alpha4
     featureGates: {{ImageVolume: true}}
-    runtimeConfig: {{storagemigration.k8s.io/v1alpha1: false, policy/v1: false}}
+    runtimeConfig: {{autoscaling/v1: false}}
     networking:
       ipFamily: dual
       podSubnet: 10.10.0.0/20,fd00:10::/64
@@ -101,7 +101,7 @@ class TestAKindConfig:
     @staticmethod
     def cluster(tmp_path_factory):
         folder, warnings = tmp_path_factory.mktemp("mounted"), Warnings()
-        policy = "{apiVersion: audit.k8s.io/v1, kind: Policy, rules: [{level: Metadata, verbs: [create]}]}"
+        policy = "apiVersion: audit.k8s.io/v1\nkind: Policy\nrules: [{level: Metadata, verbs: [create]}]"
         (folder / "audit.yaml").write_text(policy)
         (folder / "kind.yaml").write_text(textwrap.dedent(KIND).format(folder=folder, newest=exact(NEWEST)))
         with Cluster.create(config=folder / "kind.yaml", progress=warnings) as cluster:
@@ -126,7 +126,7 @@ class TestAKindConfig:
     def test_gates_and_patches_reach_the_components(self, cluster):
         assert kubelet_config(cluster, cluster.nodes[1])["featureGates"] == {"ImageVolume": True}
         assert 'name="ImageVolume",stage="BETA"} 1' in cluster.kubectl("get", "--raw=/metrics")
-        assert "policy/v1" not in cluster.kubectl("api-versions")
+        assert "autoscaling/v1" not in cluster.kubectl("api-versions")
         assert '"verb":"create"' in cluster.nodes[0].exec("head", "/var/log/audit.log")
         assert "ok" in cluster.kubectl("--tls-server-name=api.example", "get", "--raw=/readyz")
         assert "https://127.0.0.9:" in cluster.kubeconfig.read_text()

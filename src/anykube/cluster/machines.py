@@ -68,6 +68,10 @@ def _machine_spec(cluster: Handle, node: NodePlan) -> MachineSpec:
     )
 
 
+def restart(cluster: Handle, node: str, service: str) -> None:
+    jobs.capture(jobs.in_node(cluster, node), ["systemctl", "restart", service])
+
+
 def try_netfilter(cluster: Handle, node: str) -> None:
     """kube-proxy only logs that it cannot write its rules, and the start would end in a timeout."""
     try:

@@ -83,6 +83,10 @@ def dns_running(api: Api, since: str) -> None:
     failures = [event for event in warnings if event["reason"] in ("FailedCreatePodSandBox", "Failed")]
     if sum(event.get("count", 1) for event in failures) >= _FATAL_FAILURES:
         raise ClusterError(f"the first pod, coredns, cannot start: {failures[-1]['message']}")
+    if not pods:
+        raise NotYet("kube-controller-manager has made no pod for coredns")
+    if not warnings and not any(pod["spec"].get("nodeName") for pod in pods):
+        raise NotYet("kube-scheduler has not placed coredns")
     raise NotYet(f"coredns is not running: {warnings[-1]['message']}" if warnings else "coredns is not running")
 
 

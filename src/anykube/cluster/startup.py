@@ -53,6 +53,7 @@ class _Startup:
         wanted = (node for node in plan.nodes if node.name in names)
         self._nodes = sorted(wanted, key=lambda node: _BOOT_ORDER.index(node.spec.role))
         self._pod_nodes = [node for node in self._nodes if node.spec.runs_pods]
+        self._with_static_pods = [node for node in self._nodes if node.processes != list(node.components)]
         self._waiter = Waiter(self._supervisor)
         self._wait = self._waiter.until
         # After a restart, the API goes on showing how things stood before it.
@@ -80,9 +81,9 @@ class _Startup:
             self._start("etcd", "kube-apiserver", "containerd", nodes=[node])
         launching.route_services(self._cluster)
         furnishing = background.submit(self._furnish_nodes, images)
-        if with_static_pods := [node for node in self._nodes if node.processes != list(node.components)]:
+        if self._with_static_pods:
             self._wait("the control plane's images", partial(_finished, furnishing))
-            self._start("kubelet", nodes=with_static_pods)
+            self._start("kubelet", nodes=self._with_static_pods)
         return furnishing
 
     def _furnish_nodes(self, images: Future[None]) -> None:
@@ -119,6 +120,9 @@ class _Startup:
                 self._wait(f"kube-apiserver on {node.name}", partial(readiness.api_server_up, self._supervisor, node))
         self._wait("kube-apiserver to be ready", lambda: api.request("GET", "/readyz"))
         self._start("kube-controller-manager", "kube-scheduler")
+        # These began with no API to talk to, and would list their static pods only a minute from now.
+        for node in self._with_static_pods:
+            machines.restart(self._cluster, node.name, "kubelet")
         if self._is_new:
             for addon in self._plan.addons:
                 self._wait(f"the {addon['kind']} {addon['metadata']['name']}", partial(api.create, addon))

@@ -6,6 +6,7 @@ import subprocess
 from pathlib import Path
 
 from elftools.common.exceptions import ELFError
+from elftools.common.utils import struct_parse
 from elftools.elf.elffile import ELFFile
 from elftools.elf.segments import InterpSegment
 
@@ -50,10 +51,13 @@ def _loader(program: Path) -> str | None:
                 raise InputError(f"{program} is built for {found}, and this machine is {wanted}", remedy=remedy)
             if elf["e_type"] not in ("ET_EXEC", "ET_DYN") or not elf["e_entry"]:
                 raise InputError(f"{program} is a library or an object file, not a program", remedy=remedy)
-            segments = list(elf.iter_segments())
+            # Only what the kernel reads. Tools that patch programs can leave the section table in disorder.
+            places = (elf["e_phoff"] + number * elf["e_phentsize"] for number in range(elf["e_phnum"]))
+            segments = [struct_parse(elf.structs.Elf_Phdr, file, place) for place in places]
             if any(segment["p_offset"] + segment["p_filesz"] > elf.stream_len for segment in segments):
                 raise InputError(f"{program} is cut short", remedy="Build or copy it again.")
-            return next((part.get_interp_name() for part in segments if isinstance(part, InterpSegment)), None)
+            loaders = (InterpSegment(segment, file) for segment in segments if segment["p_type"] == "PT_INTERP")
+            return next((loader.get_interp_name() for loader in loaders), None)
     except ELFError as error:
         raise InputError(f"{program} is not a Linux program ({error})", remedy=remedy) from None
 
