@@ -23,7 +23,7 @@ def spec_of(**config):
 
 
 def planned(minor=34, **config):
-    return plan_here(spec_of(**config).with_version(f"v1.{minor}.0"), Host())
+    return plan_here(spec_of(**config).with_version(f"v1.{minor}.0"), Host(millicores=4000, memory=2**33), {})
 
 
 def component(plan, name, node=0):
@@ -32,6 +32,14 @@ def component(plan, name, node=0):
 
 def kubeadm(kind, version=None, **fields):
     return json.dumps({"kind": kind, **({"apiVersion": f"kubeadm.k8s.io/{version}"} if version else {}), **fields})
+
+
+def cluster_patch(**fields):
+    return kubeadm("ClusterConfiguration", **fields)
+
+
+def volume_at_conf(source):
+    return {"extraVolumes": [{"name": "conf", "hostPath": source, "mountPath": "/conf"}]}
 
 
 @pytest.mark.parametrize(("minor", "version"), [(18, "v1beta2"), (22, "v1beta2"), (23, "v1beta3"), (36, "v1beta4")])
@@ -83,6 +91,17 @@ def test_the_first_control_planes_kubelet_patch_reaches_all_and_its_taints_can_g
             {"kubeadmConfigPatches": [kubeadm("InitConfiguration", nodeRegistration={"name": "n"})]},
             "nodeRegistration.name",
         ),
+        (
+            {"kubeadmConfigPatches": [cluster_patch(controllerManager={"extraArgs": {"node-cidr-mask-size": 22}})]},
+            "mask-size",
+        ),
+        (
+            {
+                "kubeadmConfigPatches": [kubeadm("KubeletConfiguration", systemReserved={"cpu": "100m"})],
+                "nodes": [{"role": "control-plane", "resources": {"cpu": 1}}],
+            },
+            "systemReserved.cpu has no",
+        ),
         ({"containerdConfigPatches": ["version = 3"]}, "matches nothing"),
         (
             {"containerdConfigPatches": [f"[{CRI}.containerd.runtimes.runc.options]\nSystemdCgroup = true"]},
@@ -130,6 +149,13 @@ def test_a_patch_folder(tmp_path, placement):
     ("minor", "config", "message"),
     [
         (28, {"networking": {"kubeProxyMode": "nftables"}}, "needs Kubernetes 1.29"),
+        (34, {"kubeadmConfigPatches": [cluster_patch(networking={"podSubnet": "172.18.0.0/16"})]}, "overlaps"),
+        (34, {"kubeadmConfigPatches": [cluster_patch(apiServer={"certSANs": ["büro"]})]}, "as a host name"),
+        (
+            34,
+            {"kubeadmConfigPatches": [cluster_patch(apiServer=volume_at_conf("/a"), scheduler=volume_at_conf("/b"))]},
+            "/conf",
+        ),
         (18, {"networking": {"ipFamily": "dual"}}, "needs Kubernetes 1.20"),
         (
             34,

@@ -76,6 +76,6 @@ def _print_plan(spec: ClusterSpec, format: PlanFormat | None) -> None:
     from anykube.plan.describe import describe
     from anykube.plan.formats import as_yaml
 
-    spec, _, plan = rehearse(spec, console)
+    spec, _, plan = rehearse(spec, console, {})
     described = {"kubernetes": spec.kubernetes, **describe(plan)}
     print(json.dumps(described, indent=2) if format is PlanFormat.JSON else as_yaml(described).rstrip())

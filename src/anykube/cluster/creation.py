@@ -11,7 +11,7 @@ from anykube.cluster import record as records
 from anykube.cluster.handle import Handle
 from anykube.cluster.host import kernel
 from anykube.cluster.host.survey import Survey, survey
-from anykube.cluster.planning import pin_versions, plan_here
+from anykube.cluster.planning import PatchFiles, pin_versions, plan_here
 from anykube.cluster.record import PackageUsed, Record
 from anykube.cluster.shims import write_shims
 from anykube.cluster.startup import bring_up
@@ -26,7 +26,8 @@ from anykube.versions import Version
 def create(spec: ClusterSpec, progress: Progress, *, retain: bool) -> Handle:
     with reserved(spec, progress) as cluster:
         try:
-            bring_up(cluster, progress)
+            with cluster.exclusively():
+                bring_up(cluster, progress)
         except AnykubeError:
             if retain:
                 cluster.outlive_this_process()
@@ -44,14 +45,16 @@ def reserved(spec: ClusterSpec, progress: Progress) -> Iterator[Handle]:
     """
     _delete_abandoned(progress)
     records.refuse_taken(spec.name)
-    spec, found, plan = rehearse(spec, progress)
+    patch_files: PatchFiles = {}
+    spec, found, plan = rehearse(spec, progress, patch_files)
     found.findings.extend(kernel.for_network(plan.proxy_mode, plan.network.families))
     found.require_no_problems(progress)
     _make_mounted_folders(spec, progress)
 
     identity = records.new_id()
     data = found.data / f"{spec.name}-{identity}" if found.data else records.folder_of(spec.name).path / "data"
-    record = Record(identity, spec, found.host, plan.network, _packages(spec, found.host, plan, progress), str(data))
+    packages = _packages(spec, found.host, plan, progress)
+    record = Record(identity, spec, found.host, plan.network, packages, str(data), patch_files)
     folder, lease = records.claim(record)
     cluster = Handle(folder, record, lease)
     try:
@@ -66,11 +69,11 @@ def reserved(spec: ClusterSpec, progress: Progress) -> Iterator[Handle]:
                 progress.warn(str(error))
 
 
-def rehearse(spec: ClusterSpec, progress: Progress) -> tuple[ClusterSpec, Survey, ClusterPlan]:
+def rehearse(spec: ClusterSpec, progress: Progress, patch_files: PatchFiles) -> tuple[ClusterSpec, Survey, ClusterPlan]:
     """All that can be known without changing anything. The spec that comes back has exact versions."""
     spec = pin_versions(spec, progress)
     found = survey(_oldest_minor(spec), len(spec.nodes))
-    plan = plan_here(spec, found.host)
+    plan = plan_here(spec, found.host, patch_files)
     for warning in (*plan.warnings, *_unreachable_proxies(spec, found.host)):
         progress.warn(warning)
     return spec, found, plan
@@ -79,10 +82,13 @@ def rehearse(spec: ClusterSpec, progress: Progress) -> tuple[ClusterSpec, Survey
 def renew(cluster: Handle, progress: Progress) -> None:
     """Before a stopped cluster starts again: the host may have changed, and the cache may have lost its programs."""
     spec, host, packages = cluster.record.spec, cluster.record.host, cluster.record.packages
-    survey(_oldest_minor(spec), len(spec.nodes), rootless=host.rootless).require_no_problems(progress)
+    survey(_oldest_minor(spec), len(spec.nodes), created_on=host).require_no_problems(progress)
+    _make_mounted_folders(spec, progress)
     kept = {name: package for name, package in packages.items() if Path(package.root).exists()}
     if kept != packages:
-        cluster.update(packages=_packages(spec, host, plan_here(spec, host), progress) | kept)
+        cluster.update(
+            packages=_packages(spec, host, plan_here(spec, host, cluster.record.patch_files), progress) | kept
+        )
     _link_programs(cluster)
 
 

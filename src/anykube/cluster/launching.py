@@ -79,6 +79,7 @@ def _publish(
 ) -> PublishedPort:
     host_port = cluster.supervisor.ask(
         "publish",
+        machine=node.name,
         address=port.address,
         ports=[port.host_port] if port.host_port else [earlier, 0],
         protocol=port.protocol,

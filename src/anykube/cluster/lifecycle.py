@@ -29,15 +29,11 @@ def start_cluster(cluster: Handle, progress: Progress) -> None:
     with cluster.exclusively():
         if cluster.folder.is_running():
             running = cluster.supervisor.running_machines()
-            _start(cluster, [node.name for node in cluster.record.spec.nodes if node.name not in running], progress)
+            if stopped := [node.name for node in cluster.record.spec.nodes if node.name not in running]:
+                start_nodes(cluster, stopped, progress)
             return
         creation.renew(cluster, progress)
-        try:
-            bring_up(cluster, progress)
-        except BaseException:
-            with suppress(AnykubeError):
-                cluster.supervisor.shut_down(remove=False)
-            raise
+        bring_up(cluster, progress)
 
 
 def stop_node(cluster: Handle, name: str) -> None:
@@ -50,14 +46,14 @@ def start_node(cluster: Handle, name: str, progress: Progress) -> None:
     with cluster.exclusively():
         node = cluster.record.spec.node(name)
         if node.name not in cluster.supervisor.running_machines():
-            _start(cluster, [node.name], progress)
+            start_nodes(cluster, [node.name], progress)
 
 
 def add_node(cluster: Handle, progress: Progress, *, millicores: int | None, memory: int | None) -> NodeSpec:
     with cluster.exclusively():
         spec = cluster.record.spec.with_nodes([NodeSpec("worker", millicores=millicores, memory=memory)])
         node = spec.nodes[-1]
-        plan_here(spec, cluster.record.host)
+        plan_here(spec, cluster.record.host, cluster.record.patch_files)
         _require_control_plane(cluster)
         if (finding := kernel.inotify(1)).status == "problem":
             raise ClusterError(finding.detail, remedy=finding.remedy)
@@ -78,18 +74,6 @@ def remove_node(cluster: Handle, name: str) -> None:
             raise InputError(f"{node.name} is not a worker, and only workers can be removed")
         _require_control_plane(cluster)
         _remove(cluster, node)
-
-
-def _start(cluster: Handle, names: list[str], progress: Progress) -> None:
-    try:
-        if names:
-            start_nodes(cluster, names, progress)
-    except BaseException:
-        # Half started, they would pass for running.
-        for name in names:
-            with suppress(AnykubeError):
-                cluster.supervisor.ask("halt", machine=name, discard=False)
-        raise
 
 
 def _remove(cluster: Handle, node: NodeSpec) -> None:
@@ -119,7 +103,7 @@ def _api(cluster: Handle) -> Iterator[tuple[Api, Waiter]]:
 def _change_nodes(cluster: Handle, spec: ClusterSpec) -> None:
     cluster.update(spec=spec)
     for name in cluster.supervisor.ask("status"):
-        cluster.supervisor.ask("write", machine=name, path="/etc/hosts", content=hosts_file(spec))
+        cluster.supervisor.ask("write_hosts", machine=name, content=hosts_file(spec))
 
 
 def _require_control_plane(cluster: Handle) -> None:

@@ -11,6 +11,8 @@ from anykube.plan.model import ClusterPlan
 from anykube.plan.planner import plan_cluster, with_exact_versions
 from anykube.progress import Progress
 
+PatchFiles = dict[str, dict[str, str]]
+
 _LARGEST_PATCH = 2**20
 
 
@@ -18,8 +20,15 @@ def pin_versions(spec: ClusterSpec, progress: Progress) -> ClusterSpec:
     return with_exact_versions(spec, lambda selector: str(binaries.resolve(selector, progress)))
 
 
-def plan_here(spec: ClusterSpec, host: Host) -> ClusterPlan:
-    return plan_cluster(spec, host, _read_patch_folder)
+def plan_here(spec: ClusterSpec, host: Host, patch_files: PatchFiles) -> ClusterPlan:
+    """A node's patch files are read once, into `patch_files`, since they may be gone by the next start."""
+
+    def read_folder(node: NodeSpec, folder: str) -> dict[str, str]:
+        if node.name not in patch_files:
+            patch_files[node.name] = _read_patch_folder(node, folder)
+        return patch_files[node.name]
+
+    return plan_cluster(spec, host, read_folder)
 
 
 def _read_patch_folder(node: NodeSpec, folder: str) -> dict[str, str]:

@@ -48,6 +48,8 @@ class Record:
     packages: dict[str, PackageUsed]
     data: str
     """Where the nodes' files are."""
+    patch_files: dict[str, dict[str, str]]
+    """What each node's `patches.directory` held when the cluster was made."""
     initialized: bool = False
     """Whether it has ever been usable."""
     published: list[PublishedPort] = field(default_factory=list)

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import closing
+from contextlib import closing, suppress
 from datetime import UTC, datetime
 from functools import partial
 
@@ -13,6 +13,7 @@ from anykube.cluster.loading import pull_images
 from anykube.cluster.planning import plan_here
 from anykube.cluster.waiting import Waiter
 from anykube.config.spec import ClusterSpec
+from anykube.errors import AnykubeError
 from anykube.plan.context import api_endpoint, etcd_members
 from anykube.plan.model import ClusterPlan, NodePlan
 from anykube.progress import Progress
@@ -23,14 +24,23 @@ _BOOT_ORDER = ("external-etcd", "control-plane", "external-load-balancer", "work
 
 def bring_up(cluster: Handle, progress: Progress) -> None:
     """Start a cluster that is new or stopped."""
-    plan = plan_here(cluster.record.spec, cluster.record.host)
-    launching.launch(cluster, plan)
+    plan = plan_here(cluster.record.spec, cluster.record.host, cluster.record.patch_files)
+    try:
+        launching.launch(cluster, plan)
+    except BaseException:
+        # With no nodes and only some of its ports, it would pass for running.
+        with suppress(AnykubeError):
+            if cluster.folder.is_running():
+                cluster.supervisor.shut_down(remove=False)
+        raise
     _Startup(cluster, plan, [node.name for node in plan.nodes], progress).run()
     cluster.update(initialized=True)
 
 
 def start_nodes(cluster: Handle, names: Collection[str], progress: Progress) -> None:
-    _Startup(cluster, plan_here(cluster.record.spec, cluster.record.host), names, progress).run()
+    _Startup(
+        cluster, plan_here(cluster.record.spec, cluster.record.host, cluster.record.patch_files), names, progress
+    ).run()
 
 
 def can_serve(spec: ClusterSpec, running: Collection[str]) -> bool:
@@ -67,9 +77,15 @@ class _Startup:
             if can_serve(self._cluster.record.spec, self._supervisor.running_machines()):
                 self._make_usable(furnishing)
             else:
-                self._start("kubelet", "kube-controller-manager", "kube-scheduler", "kube-proxy")
+                self._start_all()
                 self._wait("the nodes' images", partial(_finished, furnishing))
                 self._progress.warn("too much of the control plane is stopped for the API to answer")
+        except BaseException:
+            if not self._is_new:
+                # What its user broke, they can mend only while it runs.
+                with suppress(AnykubeError):
+                    self._start_all()
+            raise
         finally:
             background.shutdown(wait=False, cancel_futures=True)
 
@@ -147,6 +163,9 @@ class _Startup:
         for name in names:
             self._wait("cluster DNS", partial(readiness.dns_answers, api, self._cluster, name))
         self._wait("the nodes", lambda: readiness.nodes_schedulable(api, names, self._since))
+
+    def _start_all(self) -> None:
+        self._start(*(component.name for node in self._nodes for component in node.components))
 
     def _start(self, *components: str, nodes: Iterable[NodePlan] | None = None) -> None:
         """Start those of `components` that each node has as processes."""

@@ -28,7 +28,7 @@ class _JsonPatch(JsonPatch):
 class _Patched(Section):
     kubeadm_config_patches: list[str] = Field(default=[])
     kubeadm_json_patches: list[_JsonPatch] = Field(
-        default=[], alias=OLD_JSON_PATCHES, serialization_alias="kubeadmConfigPatchesJSON6902"
+        default=[], alias="kubeadmConfigPatchesJson6902", serialization_alias="kubeadmConfigPatchesJSON6902"
     )
 
 

@@ -16,7 +16,7 @@ def in_todays_form(config: Config) -> str:
     """As kind's v1alpha4, unless it is in anykube/v1 already or has a role that only that has."""
     fields = fields_of(config.cluster)
     entries = config.cluster.nodes
-    nodes = [{"role": entry.role} | _patches_last(fields_of(entry)) for entry in entries]
+    nodes: list[dict[str, Any]] = [{"role": entry.role} | _patches_last(fields_of(entry)) for entry in entries]
     if config.format.api_version == ANYKUBE_V1:
         api_version = ANYKUBE_V1
     elif all(entry.role in ("control-plane", "worker") for entry in entries):

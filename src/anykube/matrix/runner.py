@@ -44,7 +44,7 @@ def run_all(run: Run, progress: Progress) -> RunResult:
         jobs.require_program(run.command[0])
     specs = [pin_versions(spec.renamed(f"test-{new_id()}"), progress) for spec in run.clusters]
     for spec in specs:
-        plan_here(spec, survey(minor=None, nodes=len(spec.nodes)).host)
+        plan_here(spec, survey(minor=None, nodes=len(spec.nodes)).host, {})
 
     started = datetime.now(UTC)
     cells = [CellResult(spec.kubernetes, folder=spec.kubernetes) for spec in specs]
@@ -82,7 +82,8 @@ class _Cell:
             self.result.packages[name] = {"version": package.version, "source": package.source}
         try:
             start = time.monotonic()
-            bring_up(self.cluster, self.progress)
+            with self.cluster.exclusively():
+                bring_up(self.cluster, self.progress)
             self.result.cluster_seconds = round(time.monotonic() - start, 2)
             self._run_command()
         except (AnykubeError, OSError):

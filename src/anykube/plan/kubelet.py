@@ -65,10 +65,12 @@ def plan(context: Context) -> Component:
         config["featureGates"] = gates
     if context.network.families[0] == 6:
         config["address"] = "::"
-    if reserved := node_size.reserved(context.node, context.host):
-        config["systemReserved"] = reserved
 
     config = _patched(config, context)
+    for resource, amount in node_size.reserved(context.node, context.host).items():
+        reserved = config["systemReserved"] = {resource: amount, **config.get("systemReserved", {})}
+        what, why = f"KubeletConfiguration.systemReserved.{resource}", "it is what gives a sized node its size"
+        context.patcher.insist(reserved, resource, amount, what=what, why=why)
     if taints := roles.taints(context):
         if context.minor < 23:
             words = (f"{taint['key']}={taint.get('value', '')}:{taint['effect']}" for taint in taints)

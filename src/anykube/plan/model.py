@@ -43,6 +43,7 @@ class Volume:
     own_path: str
     create: bool = False
     name: str = ""
+    read_only: bool = False
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from anykube.config.spec import ClusterSpec
+from anykube.errors import InputError
 from anykube.plan import (
     addresses,
     apiserver,
@@ -44,6 +45,7 @@ def plan_node(context: Context, *, with_proxy: bool) -> NodePlan:
     names = [*(component.name for component in components), *(["kube-proxy"] if as_pods and node.runs_pods else [])]
     own_images = [images.of_component(each.name, context.version) for each in components if each.is_pod]
 
+    _refuse_clashing_volumes([component for component in components if not component.is_pod])
     admin = Kubeconfig("/etc/kubernetes/admin.conf", context.api_server, ADMIN, ADMIN_GROUPS)
     environment = {"PATH": ":".join(_PATH), "HOME": "/root", "container": "anykube"}
     return NodePlan(
@@ -88,6 +90,16 @@ def _planners(context: Context, with_proxy: bool) -> list[Callable[[Context], Co
     if context.node.runs_pods:
         planners += [containerd.plan, kubelet.plan, *([kube_proxy.plan] if with_proxy else [])]
     return planners
+
+
+def _refuse_clashing_volumes(processes: list[Component]) -> None:
+    sources: dict[str, str] = {}
+    for volume in (volume for process in processes for volume in process.volumes):
+        if sources.setdefault(volume.own_path, volume.node_path) != volume.node_path:
+            raise InputError(
+                f"two components want different folders at {volume.own_path}",
+                remedy="Processes share their node's files. Use different paths, or `controlPlane: pods`.",
+            )
 
 
 def _resolver_file(context: Context) -> str:

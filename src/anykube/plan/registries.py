@@ -63,7 +63,13 @@ def proxy_environment(context: Context) -> dict[str, str]:
 
 
 def _hosts(mirrors: list[str], trust: dict[str, dict[str, Any]]) -> dict[str, Any]:
-    return {"host": {url: _PULL | trust.get(urlsplit(url).netloc, {}) for url in (_OWN_IMAGES, *mirrors)}}
+    def options(url: str) -> dict[str, Any]:
+        parts = urlsplit(url)
+        # containerd would add a second /v2 to a path that has its own.
+        whole_path = {"override_path": True} if "v2" in parts.path.split("/") else {}
+        return _PULL | whole_path | trust.get(parts.netloc, {})
+
+    return {"host": {url: options(url) for url in (_OWN_IMAGES, *mirrors)}}
 
 
 def _trust(tls: dict[str, Any]) -> dict[str, Any]:

@@ -26,9 +26,9 @@ def place(component: Component, context: Context) -> Component:
         )
 
     try:
-        container = pod["spec"]["containers"][0]
+        (container,) = (each for each in pod["spec"]["containers"] if each["name"] == component.name)
         arguments = tuple(map(str, [*container["command"][1:], *container.get("args", [])]))
-    except (KeyError, IndexError, TypeError):
+    except (KeyError, ValueError, TypeError):
         raise InputError(f"a patch leaves {component.name} without a command") from None
     if _without_command(pod) != _without_command(stock):
         context.patcher.warn(
@@ -48,7 +48,10 @@ def _pod(component: Component, context: Context) -> Manifest:
         "image": images.of_component(component.name, context.version),
         "command": [component.name, *component.arguments],
         "resources": {"requests": {"cpu": _CPU_REQUESTS[component.name]}},
-        "volumeMounts": [{"name": name, "mountPath": volume.own_path} for name, volume in volumes.items()],
+        "volumeMounts": [
+            {"name": name, "mountPath": volume.own_path, "readOnly": volume.read_only}
+            for name, volume in volumes.items()
+        ],
     }
     if component.environment:
         container["env"] = [{"name": name, "value": value} for name, value in component.environment.items()]

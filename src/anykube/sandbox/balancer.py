@@ -6,7 +6,7 @@ import threading
 from contextlib import suppress
 from functools import partial
 
-from anykube.sandbox.relay import start_tcp_relay
+from anykube.sandbox.relay import start_tcp_relay, stop_relay
 
 _CHECK_PERIOD = 0.5
 _FAILURES_BEFORE_CUTTING = 3
@@ -41,7 +41,7 @@ class Balancer:
 
     def close(self) -> None:
         self._closed.set()
-        self._listener.shutdown(socket.SHUT_RDWR)
+        stop_relay(self._listener)
         for server in self._connections:
             self._cut(server)
 

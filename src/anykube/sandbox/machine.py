@@ -2,7 +2,6 @@
 
 import json
 import os
-import socket
 import subprocess
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
@@ -65,7 +64,7 @@ class Machine:
             raise ClusterError(f"{self.spec.name} could not boot:\n{self.log_tail('init').rstrip()}")
         for port in self.spec.host_ports:
             listener = self.in_network(partial(relay.listen, "127.0.0.1", port))
-            self._until_halt.callback(listener.shutdown, socket.SHUT_RDWR)
+            self._until_halt.callback(relay.stop_relay, listener)
             relay.start_relay(listener, ("localhost", port))
 
     def halt(self) -> None:
@@ -78,9 +77,6 @@ class Machine:
 
     def close_at_halt(self, close: Callable[[], None]) -> None:
         self._until_halt.callback(close)
-
-    def write(self, path: str, content: str) -> None:
-        rootfs.write(self.root, path, content)
 
     def start(self, services: Sequence[str]) -> None:
         self._require_running()

@@ -34,9 +34,13 @@ def start_relay(listener: socket.socket, target: tuple[str, int]) -> None:
         threading.Thread(target=_carry_datagrams, args=(listener, target), daemon=True).start()
 
 
-def start_tcp_relay(listener: socket.socket, connect: Callable[[], socket.socket]) -> None:
-    """Shutting the listener down ends the relay."""
+def stop_relay(listener: socket.socket) -> None:
+    # For UDP this fails, and still wakes the thread that waits for a datagram.
+    with suppress(OSError):
+        listener.shutdown(socket.SHUT_RDWR)
 
+
+def start_tcp_relay(listener: socket.socket, connect: Callable[[], socket.socket]) -> None:
     def accept() -> None:
         with listener:
             while True:
@@ -88,6 +92,9 @@ def _carry_datagrams(listener: socket.socket, target: tuple[str, int]) -> None:
     while True:
         with suppress(OSError):
             datagram, client = listener.recvfrom(_CHUNK)
+            if client is None:
+                listener.close()
+                return
             if (flow := flows.get(client)) is None:
                 flow = socket.socket(socket.AF_INET6 if ":" in target[0] else socket.AF_INET, socket.SOCK_DGRAM)
                 flow.settimeout(_UDP_IDLE_TIME)

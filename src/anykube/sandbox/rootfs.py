@@ -6,10 +6,12 @@ import shutil
 import uuid
 from pathlib import Path
 
+from anykube.errors import ClusterError
 from anykube.sandbox.spec import MachineSpec, Mount
 
 INIT = "/etc/anykube/init"
 
+_OUR_HOSTS = "etc/anykube/hosts"
 _BORROWED = ("/bin", "/sbin", "/lib", "/lib32", "/lib64")
 # Node agents and CNI installers write to these.
 _OWN_USR = ("local", "libexec")
@@ -34,16 +36,29 @@ def populate(root: Path, spec: MachineSpec) -> None:
         for name, command in spec.services.items()
     }
     for path, content in {INIT: Path(__file__).with_name("init.sh").read_text(), **scripts, **spec.files}.items():
-        write(root, path, content)
+        _write(root, path, content)
+    _write(root, _OUR_HOSTS, spec.files.get("/etc/hosts", ""))
     for path in spec.folders:
         inside(root, path).mkdir(parents=True, exist_ok=True)
     for path, target in spec.links.items():
-        if not os.path.lexists(link := inside(root, path)):
-            link.parent.mkdir(parents=True, exist_ok=True)
-            link.symlink_to(os.path.relpath(inside(root, target), link.parent))
+        if os.path.lexists(link := inside(root, path)):
+            raise ClusterError(f"{path} cannot stand for {target} in {spec.name}, since it is there already")
+        link.parent.mkdir(parents=True, exist_ok=True)
+        link.symlink_to(os.path.relpath(inside(root, target), link.parent))
 
 
-def write(root: Path, path: str, content: str) -> None:
+def write_hosts(root: Path, content: str) -> None:
+    """Replace the lines that we wrote last time, and keep all others."""
+    hosts, ours = root / "etc/hosts", root / _OUR_HOSTS
+    # A link that was made in the machine would lead us to a file of the host's.
+    if all(file.resolve() == root.resolve() / file.relative_to(root) and file.is_file() for file in (hosts, ours)):
+        before = ours.read_bytes().splitlines(keepends=True)
+        theirs = [line for line in hosts.read_bytes().splitlines(keepends=True) if line not in before]
+        hosts.write_bytes(b"".join([content.encode(), *theirs]))
+        ours.write_text(content)
+
+
+def _write(root: Path, path: str, content: str) -> None:
     file = inside(root, path)
     file.parent.mkdir(parents=True, exist_ok=True)
     file.write_text(content)

@@ -25,7 +25,7 @@ class MachineSpec:
     """Written on the first boot only, so that later edits last."""
     folders: list[str] = field(default_factory=list)
     links: dict[str, str] = field(default_factory=dict)
-    """Made on the first boot, where there is nothing yet."""
+    """Made on the first boot."""
     services: dict[str, list[str]] = field(default_factory=dict)
     """Commands that, once started, are restarted whenever they end."""
     service_environments: dict[str, dict[str, str]] = field(default_factory=dict)

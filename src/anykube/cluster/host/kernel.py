@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from anykube import settings
 from anykube.cluster.host.finding import Finding, set_sysctl, sysctl
 
 # Each module, with the option that builds it.
@@ -57,8 +56,8 @@ def for_network(proxy_mode: str, families: list[int]) -> Iterator[Finding]:
         yield Finding("IPv6", "problem", "the kernel has no IPv6", "Boot without ipv6.disable=1, or use IPv4.")
 
 
-def tunnel() -> Finding:
-    if not settings.egress():
+def tunnel(egress: bool) -> Finding:
+    if not egress:
         return Finding("egress", "ok", "off")
     if not Path("/dev/net/tun").exists():
         remedy = "Run: sudo modprobe tun. Or set ANYKUBE_EGRESS=off."

@@ -21,19 +21,19 @@ class Privilege:
     """Why `auto` did not pick rootless."""
 
 
-def choose(minor: int | None, wanted: str | None = None) -> Privilege:
+def choose(minor: int | None, wanted: str | None, *, egress: bool) -> Privilege:
     wanted = wanted or settings.choice("ANYKUBE_PRIVILEGE", "auto", "sudo", "rootless")
     if wanted == "rootless":
         if os.geteuid() == 0:
             raise InputError("ANYKUBE_PRIVILEGE is rootless, and you are root", remedy="Run as an ordinary user.")
-        return Privilege("rootless", _rootless_findings(minor))
+        return Privilege("rootless", _rootless_findings(minor, egress))
     as_root = [namespaces.for_root(), control_groups.for_root(minor)]
     if 0 in os.getresuid():
         return Privilege("root", as_root)
     if wanted == "sudo":
         return Privilege("sudo", [*as_root, _sudo()])
 
-    rootless = _rootless_findings(minor)
+    rootless = _rootless_findings(minor, egress)
     obstacles = [finding for finding in rootless if finding.status == "problem"]
     if not obstacles or not shutil.which("sudo"):
         return Privilege("rootless", [*rootless, *([_sudo()] if obstacles else [])])
@@ -47,14 +47,14 @@ def _sudo() -> Finding:
     return Finding("sudo", "problem", "sudo is not installed", "Install it, run as root, or run rootless.")
 
 
-def _rootless_findings(minor: int | None) -> list[Finding]:
+def _rootless_findings(minor: int | None, egress: bool) -> list[Finding]:
     findings = [control_groups.for_user(), namespaces.for_user(), _subordinate_ids()]
     if minor is not None and minor < 22:
         detail = "rootless clusters need Kubernetes 1.22 or newer"
         findings.append(Finding("version", "problem", detail, "Set ANYKUBE_PRIVILEGE=sudo."))
     if tuple(map(int, re.findall(r"\d+", os.uname().release)[:2])) < (5, 11):
         findings.append(Finding("kernel", "problem", "rootless clusters need Linux 5.11 or newer", "Upgrade it."))
-    if settings.egress() and not os.access("/dev/net/tun", os.R_OK | os.W_OK):
+    if egress and not os.access("/dev/net/tun", os.R_OK | os.W_OK):
         remedy = "Run: sudo modprobe tun && sudo chmod 666 /dev/net/tun. Or set ANYKUBE_EGRESS=off."
         findings.append(Finding("egress", "problem", "you cannot open /dev/net/tun", remedy))
     return findings

@@ -36,9 +36,11 @@ class Survey:
             progress.note(f"Using sudo for the cluster's supervisor, since {obstacle.detail}. See: anykube doctor")
 
 
-def survey(minor: int | None, nodes: int, *, rootless: bool | None = None) -> Survey:
-    """`rootless` is for a cluster that exists, whose privilege is settled."""
-    chosen = privilege.choose(minor, None if rootless is None else "rootless" if rootless else "sudo")
+def survey(minor: int | None, nodes: int, *, created_on: Host | None = None) -> Survey:
+    """`created_on` is for a cluster that exists, whose privilege and egress are settled."""
+    egress = settings.egress() and (created_on is None or created_on.egress)
+    settled = None if created_on is None else "rootless" if created_on.rootless else "sudo"
+    chosen = privilege.choose(minor, settled, egress=egress)
     rootless = chosen.mode == "rootless"
     # Root's files stay out of an ordinary user's home, unless the user has picked the place.
     data = _SYSTEM_DATA if not rootless and os.geteuid() != 0 and not os.environ.get("ANYKUBE_STATE") else None
@@ -49,7 +51,7 @@ def survey(minor: int | None, nodes: int, *, rootless: bool | None = None) -> Su
         overlay=not disk.overlay_obstacle(folder, rootless=rootless),
         millicores=1000 * (os.cpu_count() or 1),
         memory=os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"),
-        egress=settings.egress(),
+        egress=egress,
         search_domains=_search_domains(),
         proxies=_proxies(),
         ca_bundle=_ca_bundle(),
@@ -61,7 +63,7 @@ def survey(minor: int | None, nodes: int, *, rootless: bool | None = None) -> Su
         kernel.selinux(),
         disk.overlay(folder, rootless=rootless),
         kernel.netfilter(),
-        kernel.tunnel(),
+        kernel.tunnel(egress),
         kernel.inotify(nodes),
         disk.space(folder, nodes),
     ]

@@ -18,12 +18,12 @@ from anykube.cluster.supervisor import commands, protocol, volumes
 from anykube.cluster.supervisor.logs import archive_logs
 from anykube.cluster.supervisor.setup import Setup
 from anykube.errors import AnykubeError, ClusterError
-from anykube.sandbox import cgroups
+from anykube.sandbox import cgroups, rootfs
 from anykube.sandbox.egress import start_pasta
 from anykube.sandbox.machine import Machine
 from anykube.sandbox.mounts import remove_tree
 from anykube.sandbox.network import Network
-from anykube.sandbox.relay import listen, start_relay
+from anykube.sandbox.relay import listen, start_relay, stop_relay
 from anykube.sandbox.spec import MachineSpec
 
 
@@ -39,6 +39,7 @@ class Server:
     def __init__(self, setup: Setup) -> None:
         self._setup = setup
         self._machines: dict[str, Machine] = {}
+        self._published: dict[str, list[socket.socket]] = {}
         self._network = Network(setup.gateways)
         self._network.call(self._start_registry)
         volumes.keep_writable(setup.volumes)
@@ -63,11 +64,13 @@ class Server:
         if machine in self._machines:
             self._machines[machine].halt()
         if discard:
+            for listener in self._published.pop(machine, []):
+                stop_relay(listener)
             self._machines.pop(machine, None)
             remove_tree(self._setup.machine_folder(machine))
 
-    def do_write(self, _: Request, machine: str, path: str, content: str) -> None:
-        self._machine(machine).write(path, content)
+    def do_write_hosts(self, _: Request, machine: str, content: str) -> None:
+        rootfs.write_hosts(self._machine(machine).root, content)
 
     def do_start(self, _: Request, machine: str, services: list[str]) -> None:
         self._machine(machine).start(services)
@@ -86,7 +89,14 @@ class Server:
         archive_logs(self._setup, machine, request.files[0])
 
     def do_publish(
-        self, _: Request, address: str, ports: list[int], protocol: str, target: tuple[str, int], also_inside: bool
+        self,
+        _: Request,
+        machine: str,
+        address: str,
+        ports: list[int],
+        protocol: str,
+        target: tuple[str, int],
+        also_inside: bool,
     ) -> int:
         """Relay the first of the host's `ports` that is free to `target`, and say which that was."""
         listeners = [_listen_on_first(address, ports, protocol)]
@@ -94,6 +104,7 @@ class Server:
         if also_inside:
             self._network.adopt(address)
             listeners.append(self._network.call(lambda: listen(address, port, protocol)))
+        self._published.setdefault(machine, []).extend(listeners)
         for listener in listeners:
             self._network.call(partial(start_relay, listener, (target[0], target[1])))
         return port

@@ -1,8 +1,10 @@
 """kubeadm's documents as kind would render them, and what their patched form asks of our components."""
 
+import re
 from copy import deepcopy
 from dataclasses import dataclass, field
 from ipaddress import ip_network
+from itertools import combinations
 from typing import Any
 
 from anykube.config.parts import NodeSpec
@@ -25,6 +27,7 @@ _REFUSED_FLAGS = {
     "cgroup-driver": "nodes have no systemd, so the driver is cgroupfs",
     "cgroup-root": "kubepods is always at the top of a node's cgroups",
     "hostname-override": "nodes are named after their cluster",
+    **{f"node-cidr-mask-size{family}": "anykube gives nodes their subnets" for family in ("", "-ipv4", "-ipv6")},
     "secure-port": "the API server is always on port 6443 of its node",
 }
 _OUR_VALUES = {"allocate-node-cidrs": "false", "cgroup-driver": "cgroupfs", "cgroup-root": "/", "secure-port": "6443"}
@@ -97,6 +100,7 @@ def cluster_settings(spec: ClusterSpec, minor: int, gates: dict[str, bool], patc
             addon for key, addon in (("dns", "coredns"), ("proxy", "kube-proxy")) if take(patched, f"{key}.disabled")
         ),
     )
+    _check(settings)
     patcher.warn_of_leftovers(patched, original)
     return settings
 
@@ -134,15 +138,39 @@ def node_settings(spec: ClusterSpec, node: NodeSpec, minor: int, network: Networ
     return settings
 
 
+def _check(settings: ClusterSettings) -> None:
+    for name in (*settings.api_hosts, settings.network.domain):
+        if not re.fullmatch(r"[\w.:*-]+", name, re.ASCII):
+            raise InputError(f"a patch has {name!r} as a host name", remedy="Use an ASCII name or an address.")
+    subnets = map(ip_network, (*settings.network.pod_subnets, *settings.network.service_subnets))
+    for one, other in combinations([*subnets, *addresses.NODES.values(), addresses.EGRESS], 2):
+        if one.overlaps(other):
+            raise InputError(f"the subnet {one} overlaps {other}, which the cluster also uses", remedy="Pick another.")
+
+
 def _extras(patched: Document, section: str, patcher: Patcher) -> Extras:
     flags = flag_pairs(take(patched, f"{section}.extraArgs"))
     variables = _records(patched, f"{section}.extraEnvs", "name", "value") or []
     volumes = _records(patched, f"{section}.extraVolumes", "name", "hostPath", "mountPath") or []
+    for key in {key for volume in volumes for key in volume} - {
+        "name",
+        "hostPath",
+        "mountPath",
+        "pathType",
+        "readOnly",
+    }:
+        patcher.warn(f"ClusterConfiguration.{section}.extraVolumes[].{key} has no effect here")
     return Extras(
         _arguments(flags, patcher, harmless=() if section == "apiServer" else ("secure-port",)),
         {str(variable["name"]): str(variable["value"]) for variable in variables},
         tuple(
-            Volume(each["hostPath"], each["mountPath"], each.get("pathType") == "DirectoryOrCreate", each["name"])
+            Volume(
+                each["hostPath"],
+                each["mountPath"],
+                each.get("pathType") == "DirectoryOrCreate",
+                each["name"],
+                bool(each.get("readOnly")),
+            )
             for each in volumes
         ),
     )
@@ -151,6 +179,8 @@ def _extras(patched: Document, section: str, patcher: Patcher) -> Extras:
 def _arguments(pairs: list[tuple[str, Any]], patcher: Patcher, harmless: tuple[str, ...] = ()) -> tuple[str, ...]:
     arguments = []
     for name, value in pairs:
+        if isinstance(value, list | dict):
+            raise InputError(f"a patch sets --{name} to {value!r}", remedy="Write a flag's value as text.")
         text = str(value).lower() if isinstance(value, bool) else str(value)
         if name in _REFUSED_FLAGS and name not in harmless:
             if text != _OUR_VALUES.get(name):
