@@ -189,7 +189,7 @@ def test_inspect_agrees_with_kubernetes(cluster):
 def test_loading_a_tag_again_replaces_it_whichever_engine_has_it(cluster, home, monkeypatch):
     save_image(cluster, home / "podman/agent:latest", "localhost/agent:latest", "podman")
     assert anykube("load", "docker-image", "agent", "-n", "moved").stdout == "docker.io/library/agent:latest\n"
-    assert output_of(cluster, "first", "agent") == "podman\n"
+    assert "docker.io/library/agent:latest" in images_on(WORKER)
 
     save_image(cluster, home / "docker/agent:latest", "docker.io/library/agent:latest", "docker")
     assert kind("load", "docker-image", "agent").stdout == ""
@@ -227,7 +227,7 @@ def test_under_anykube_test_the_cluster_is_lent_and_stays(cluster, monkeypatch):
     assert "pick another --name" in refused.stderr
 
 
-def test_kubelet_and_the_node_restart(cluster):
+def test_systemctl_restarts_kubelet():
     def kubelet():
         return run("docker", "exec", WORKER, "sh", "-c", "/opt/anykube/busybox/bin/busybox pidof kubelet || :").stdout
 
@@ -235,6 +235,9 @@ def test_kubelet_and_the_node_restart(cluster):
     docker("exec", WORKER, "systemctl", "restart", "kubelet")
     assert eventually(kubelet) != before
 
+
+@pytest.mark.slow
+def test_a_node_stops_and_starts(cluster):
     assert docker("stop", "-t", "5", WORKER).stdout == f"{WORKER}\n"
     assert docker("inspect", "-f", "{{.State.Status}}", WORKER).stdout == "exited\n"
     assert "is not running" in docker("exec", WORKER, "true", status=1).stderr

@@ -125,11 +125,12 @@ def _delete(name: str, given: Given, *, spare_leased: bool = False) -> bool:
     if is_lent(cluster) or (spare_leased and _is_leased(cluster)):
         console.warn(f'"{name}" stays until the process that made it, such as `anykube test`, ends')
         return False
+    merged_into = cluster.record.kubeconfigs
     cluster.delete()
     kubeconfig.remove(cluster.context, kubeconfig_of(given))
     # Under `test` and `exec`, the file that has just lost its current context is the surrounding cluster's own.
     around = find(os.environ.get("ANYKUBE_CLUSTER", ""))
-    if around and str(around.folder.kubeconfig) in cluster.record.kubeconfigs:
+    if around and str(around.folder.kubeconfig) in merged_into:
         around.export_context(around.folder.kubeconfig)
     console.note(f"Deleted nodes: {_quoted([node.name for node in cluster.record.spec.nodes])}")
     return True
