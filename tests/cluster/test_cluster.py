@@ -118,6 +118,13 @@ def test_an_archive_loads_on_every_node_and_loading_again_replaces_the_tag(share
             assert run_pod(shared, pod(f"{edition}-{worker.name}", node=worker, container=never)) == f"{edition}\n"
 
 
+def test_loading_waits_for_a_containerd_that_refuses_connections(shared):
+    # Killed, it leaves its socket behind until it is restarted a second later.
+    shared.nodes[2].exec("pkill", "-KILL", "-x", "containerd")
+    image = shared.load_binary(shutil.which("true"), tag="patient:1")
+    assert image in shared.nodes[2].exec("ctr", "-n", "k8s.io", "images", "ls", "-q")
+
+
 def test_a_version_must_be_text():
     with pytest.raises(InputError, match="not text"):
         Cluster.create(kubernetes=1.30)
