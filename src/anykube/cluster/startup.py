@@ -94,6 +94,7 @@ class _Startup:
         for node in self._nodes:
             machines.boot(self._cluster, node)
             self._waiter.watch(node)
+            self._waiter.watch_pods(node, "etcd", "kube-apiserver")
             self._start("etcd", "kube-apiserver", "containerd", nodes=[node])
         launching.route_services(self._cluster)
         furnishing = background.submit(self._furnish_nodes, images)
@@ -139,6 +140,8 @@ class _Startup:
         # These began with no API to talk to, and would list their static pods only a minute from now.
         for node in self._with_static_pods:
             machines.restart(self._cluster, node.name, "kubelet")
+            # Until now, these had good reason to give up.
+            self._waiter.watch_pods(node, "kube-controller-manager", "kube-scheduler")
         if self._is_new:
             for addon in self._plan.addons:
                 self._wait(f"the {addon['kind']} {addon['metadata']['name']}", partial(api.create, addon))

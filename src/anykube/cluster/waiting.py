@@ -26,10 +26,12 @@ class Waiter:
         self._next_health_check = 0.0
 
     def watch(self, node: NodePlan) -> None:
-        """Call this once it has booted, and before its kubelet starts."""
         self._nodes.append(node.name)
+
+    def watch_pods(self, node: NodePlan, *names: str) -> None:
+        """From now on, count the restarts of those of `names` that are static pods."""
         for component in node.components:
-            if component.is_pod:
+            if component.is_pod and component.name in names:
                 self._earlier_pod_logs[node.name, component.name] = self._pod_logs(node.name, component.name)
 
     def until(self, what: str, check: Callable[[], object]) -> None:
