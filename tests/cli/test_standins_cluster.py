@@ -4,7 +4,6 @@ import io
 import json
 import os
 import pty
-import shutil
 import subprocess
 import tarfile
 from concurrent.futures import ThreadPoolExecutor
@@ -272,7 +271,6 @@ def test_helm_installs_a_chart(cluster, tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.skipif(not shutil.which("go"), reason="needs Go")
 def test_e2e_frameworks_kind_provider(cluster, tmp_path):
     archive = save_image(cluster, tmp_path / "image.tar", "docker.io/library/loaded:dev", "loaded")
     variables = {"NODE_IMAGE": node_image(), "IMAGE_ARCHIVE": archive, "LOGS": tmp_path / "logs"}
