@@ -418,17 +418,15 @@ RECIPES = {
     ),
     "metrics-server": Recipe(
         programs={"metrics-server": "--version"},
-        # Each is the newest that supports the minor, by the table in its own README.
+        # Each is the newest that supports the minor, by the table in the README of that release.
         pins={
-            19: Versions("0.6.4", oldest="0.6", below="0.7"),
-            27: Versions("0.7.2", oldest="0.7", below="0.8"),
+            19: Versions("0.7.2", oldest="0.7", below="0.8"),
             31: Versions("0.8.1", oldest="0.8", below="0.9"),
         },
         # Its releases on GitHub have no checksums.
         upstream=KubernetesImage(
             "metrics-server/metrics-server",
             {
-                "0.6.4": "ee4304963fb035239bb5c5e8c10f2f38ee80efc16ecbdb9feb7213c17ae2e86e",
                 "0.7.2": "ffcb2bf004d6aa0a17d90e0247cf94f2865c8901dcab4427034c341951c239f9",
                 "0.8.1": "b2d2efaf5ac3b366ed0f839d2412a2c4279d4fc2a2a733f12c52133faed36c41",
             },
@@ -437,7 +435,7 @@ RECIPES = {
         # 0.8.1 would need a toolchain of its own.
         go=[
             GoProgram("sigs.k8s.io/metrics-server", "cmd/metrics-server", version, "1.24.6")
-            for version in ("0.6.4", "0.7.2", "0.8.0")
+            for version in ("0.7.2", "0.8.0")
         ],
     ),
     "kube-router": Recipe(
@@ -454,6 +452,17 @@ RECIPES = {
             GoProgram(_KUBE_ROUTER, "cmd/kube-router", version, toolchain, f"{_KUBE_ROUTER}/pkg/version.Version")
             for version, toolchain in (("2.1.0", "1.24.6"), ("2.11.1", "1.26.2"))
         ],
+    ),
+    "kwok": Recipe(
+        programs={"kwok": "--version"},
+        pins={18: Versions("0.8.0", oldest="0.8", below="0.9")},
+        # Its releases on GitHub have no checksums.
+        upstream=KubernetesImage(
+            "kwok/kwok",
+            {"0.8.0": "6d25aa8fbdfe78845423160bf125b5513f9522e2770981f0945c2a250c2b26f0"},
+            _in_bin("usr/local/bin/kwok"),
+        ),
+        go=[GoProgram("sigs.k8s.io/kwok", "cmd/kwok", "0.8.0", "1.26.2")],
     ),
     # The tree that is being built picks its version. It is taken whole, and sources/upstream.py has code for it.
     "go": Recipe(title="Go {version}", programs={"go": "version"}, conda_forge={"go": {}}),

@@ -1,34 +1,71 @@
 """`anykube add`: a node or an add-on."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 import anykube
 from anykube.cli.console import console
 from anykube.cli.options import Name
+from anykube.errors import InputError
 
 app = typer.Typer(name="add", help="Add a node or an add-on to a running cluster.")
+
+
+def _repeatable(name: str, metavar: str, help: str) -> Any:
+    return typer.Option(name, metavar=metavar, help=f"{help} You may repeat this option.")
 
 
 @app.command()
 def node(
     name: Name = None,
+    count: Annotated[int, typer.Option(metavar="N", min=1, help="Add this many.")] = 1,
     cpu: Annotated[
-        str | None, typer.Option(metavar="CORES", help="Give it this share of the CPU, such as 1 or 500m.")
+        str | None, typer.Option(metavar="CORES", help="Give each this much CPU, such as 1 or 500m.")
     ] = None,
-    memory: Annotated[
-        str | None, typer.Option(metavar="SIZE", help="Give it this share of the memory, such as 2Gi.")
+    memory: Annotated[str | None, typer.Option(metavar="SIZE", help="Give each this much memory, such as 2Gi.")] = None,
+    labels: Annotated[list[str] | None, _repeatable("--label", "KEY=VALUE", "Give each this label.")] = None,
+    taints: Annotated[list[str] | None, _repeatable("--taint", "KEY=VALUE:EFFECT", "Give each this taint.")] = None,
+    simulated: Annotated[bool, typer.Option("--simulated", help="Add nodes that kwok simulates.")] = False,
+    pool: Annotated[str | None, typer.Option(metavar="NAME", help="Put the simulated nodes in this pool.")] = None,
+    resources: Annotated[
+        list[str] | None, _repeatable("--resource", "NAME=AMOUNT", "Give each simulated node this resource.")
     ] = None,
+    zones: Annotated[list[str] | None, _repeatable("--zone", "NAME", "Deal the simulated nodes to this zone.")] = None,
 ) -> None:
-    """Add a worker to a running cluster.
+    """Add workers or simulated nodes to a running cluster.
 
-    It waits until the node is usable, and prints its name.
+    It waits until the nodes are usable, and prints their names.
 
     Examples:
-      anykube add node --cpu 1 --memory 2Gi
+      anykube add node --cpu 1 --memory 2Gi --label disk=ssd --taint dedicated=db:NoSchedule
+      anykube add node --simulated --count 100 --resource nvidia.com/gpu=8 --zone a --zone b
     """
-    print(anykube.Cluster.get(name).add_node(cpu=cpu, memory=memory, progress=console).name)
+    from anykube.config.labels import parse_pairs
+    from anykube.config.spec import MOST_NODES
+
+    marks = parse_pairs(labels or (), "label")
+    if simulated:
+        sizes = [
+            f"{resource}={amount}" for resource, amount in (("cpu", cpu), ("memory", memory)) if amount is not None
+        ]
+        amounts = parse_pairs([*sizes, *(resources or ())], "resource")
+        added = anykube.Cluster.get(name).add_simulated_nodes(
+            count, pool=pool, resources=amounts, labels=marks, taints=taints or (), zones=zones or (), progress=console
+        )
+        print(*(each.name for each in added), sep="\n")
+        return
+    for option, given in (("--pool", pool), ("--resource", resources), ("--zone", zones)):
+        if given is not None:
+            raise InputError(f"{option} goes with --simulated")
+    cluster = anykube.Cluster.get(name)
+    if len(cluster.nodes) + count > MOST_NODES:
+        raise InputError(f"a cluster can have at most {MOST_NODES} real nodes", remedy="For more, add --simulated.")
+    for _ in range(count):
+        print(
+            cluster.add_node(cpu=cpu, memory=memory, labels=marks, taints=taints or (), progress=console).name,
+            flush=True,
+        )
 
 
 @app.command()

@@ -1,4 +1,4 @@
-"""`anykube bench`: comparing Go benchmarks."""
+"""`anykube bench`: comparing Go benchmarks, and measuring a scheduler."""
 
 import re
 from enum import StrEnum
@@ -8,13 +8,15 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from anykube.cli.console import console
-from anykube.cli.options import Command
+from anykube.cli.options import Command, Name
+from anykube.config.units import parse_time_limit
 from anykube.errors import InputError
+from anykube.settings import require_linux
 
 if TYPE_CHECKING:
     from anykube.bench.comparison import Comparison, Levels
 
-app = typer.Typer(name="bench", help="Compare Go benchmarks before and after a change.")
+app = typer.Typer(name="bench", help="Compare Go benchmarks before and after a change, or measure a scheduler.")
 
 
 class Format(StrEnum):
@@ -22,6 +24,13 @@ class Format(StrEnum):
     MARKDOWN = "markdown"
     CSV = "csv"
     JSON = "json"
+
+
+class Workload(StrEnum):
+    PLAIN = "plain"
+    SPREAD = "spread"
+    AFFINITY = "affinity"
+    PREEMPTION = "preemption"
 
 
 FailAbove = Annotated[
@@ -94,6 +103,52 @@ def run(
     levels, limit = _levels(alpha, confidence), _limit(fail_above)
     before, after = runner.measure(runner.Request(base, command, count, save, ignore or ()), console)
     _conclude(comparison.compare(before, after, levels), limit, format)
+
+
+@app.command()
+def schedule(
+    name: Name = None,
+    workloads: Annotated[
+        list[Workload] | None,
+        typer.Option("--workload", help="Schedule these pods. You may repeat this option. [default: plain]"),
+    ] = None,
+    template: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Schedule copies of this Pod, or of this workload's pod.")
+    ] = None,
+    pods: Annotated[int, typer.Option(metavar="N", min=1, max=150_000, help="Make this many pods in each run.")] = 1000,
+    count: Annotated[int, typer.Option(metavar="N", min=1, help="Run each workload this many times.")] = 1,
+    scheduler_name: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Give the pods this schedulerName. [default: the cluster's own]")
+    ] = None,
+    scheduler_pods: Annotated[
+        str | None,
+        typer.Option(
+            metavar="SELECTOR", help="Take the CPU and memory from these pods. [default: found by its events]"
+        ),
+    ] = None,
+    timeout: Annotated[
+        str, typer.Option(metavar="DURATION", help="Fail if pods wait and none is bound for this long.")
+    ] = "30s",
+) -> None:
+    """Measure a scheduler on a cluster's simulated nodes.
+
+    It prints pods a second, latency percentiles, and the scheduler's CPU and memory, in Go's benchmark format.
+
+    Examples:
+      anykube bench schedule --pods 2000 --workload spread --count 10
+      anykube bench schedule --scheduler-name mine --template pod.yaml
+    """
+    require_linux()
+    from anykube.bench.schedule import benchmark
+    from anykube.bench.schedule.workloads import built_in, from_template
+    from anykube.cluster import ManagedCluster
+
+    if "" in (scheduler_name, scheduler_pods):
+        raise InputError("--scheduler-name and --scheduler-pods cannot be empty")
+    chosen = [*map(built_in, dict.fromkeys(workloads or ())), *([from_template(template)] if template else [])]
+    patience = parse_time_limit(timeout)
+    request = benchmark.Request(chosen or [built_in("plain")], pods, count, scheduler_name, scheduler_pods, patience)
+    benchmark.run(ManagedCluster.get(name), request, console, lambda line: print(line, flush=True))
 
 
 def _levels(alpha: float, confidence: float) -> "Levels":

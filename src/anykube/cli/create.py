@@ -10,7 +10,7 @@ import typer
 from anykube import settings
 from anykube.binaries.selectors import Origin
 from anykube.cli.console import console
-from anykube.cli.options import Addons, Bridge, Config, From, HostPorts, Kubeconfig, Name
+from anykube.cli.options import Addons, Bridge, Config, From, HostPorts, Kubeconfig, Name, SimulatedNodes
 from anykube.config.spec import ClusterSpec, RuntimeMode
 from anykube.errors import InputError
 
@@ -48,6 +48,7 @@ def cluster(
     ] = None,
     config: Config = None,
     workers: Annotated[int, typer.Option(metavar="N", help="Start this many workers, besides the control plane.")] = 0,
+    simulated_nodes: SimulatedNodes = None,
     addons: Addons = None,
     host_ports: HostPorts = None,
     network: Annotated[
@@ -77,6 +78,7 @@ def cluster(
     Examples:
       anykube create cluster -k 1.34 --workers 2
       anykube create cluster -n dev --config kind.yaml --addon metrics-server
+      anykube create cluster --simulated-nodes 1000
       # Build Kubernetes from a source tree.
       anykube create cluster -k ../kubernetes
     """
@@ -101,6 +103,7 @@ def cluster(
         workers=workers,
         host_ports=host_ports or (),
         addons=addons or (),
+        simulated_nodes=simulated_nodes or 0,
     )
     spec = spec.with_runtime_mode(runtime_mode).with_bridge(bridge).with_network(network)
     if image is not None:

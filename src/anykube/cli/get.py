@@ -26,7 +26,7 @@ def clusters(format: OutputFormat = Format.TEXT) -> None:
         {
             "name": cluster.name,
             "kubernetes": cluster.spec.kubernetes,
-            "nodes": len(cluster.spec.nodes),
+            "nodes": len(cluster.spec.nodes) + len(cluster.spec.simulated),
             "state": cluster.status(),
         }
         for cluster in ManagedCluster.all_with_standbys(console)
@@ -38,13 +38,15 @@ def clusters(format: OutputFormat = Format.TEXT) -> None:
 def nodes(name: Name = None, format: OutputFormat = Format.TEXT) -> None:
     """List a cluster's nodes.
 
+    Each pool of simulated nodes takes one row.
+
     Examples:
       anykube get nodes -n dev
     """
     from anykube.cluster import ManagedCluster
 
     cluster = ManagedCluster.get(name)
-    rows = [
+    rows: list[dict[str, object]] = [
         {
             "name": node.name,
             "role": node.role,
@@ -54,6 +56,15 @@ def nodes(name: Name = None, format: OutputFormat = Format.TEXT) -> None:
         }
         for node in cluster.nodes
     ]
+    if pools := [pool for pool in cluster.spec.pools if pool.numbers]:
+        running = cluster.running_simulated_nodes()
+        rows = [row | {"count": 1} for row in rows]
+        for pool in pools:
+            count, up = len(pool.numbers), len(running & {*map(cluster.spec.simulated_name, pool.numbers)})
+            state = "running" if up == count else f"{up} running, {count - up} stopped" if up else "stopped"
+            rows.append(
+                {"name": pool.name, "role": "simulated", "address": None, "state": state, "ports": [], "count": count}
+            )
     print_rows(rows, format)
 
 

@@ -56,3 +56,6 @@ Config = Annotated[
     str | None,
     typer.Option(metavar="FILE", help="Read this kind or anykube cluster config. Give - for standard input."),
 ]
+SimulatedNodes = Annotated[
+    int | None, typer.Option(metavar="N", min=0, help="Add this many nodes that kwok simulates, beside the real ones.")
+]

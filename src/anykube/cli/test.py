@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from anykube.cli.console import Format, console, print_rows
-from anykube.cli.options import Addons, Bridge, Config, From, HostPorts, Inside
+from anykube.cli.options import Addons, Bridge, Config, From, HostPorts, Inside, SimulatedNodes
 from anykube.config.spec import parse_addons, parse_runtime_modes
 from anykube.config.units import parse_time_limit
 from anykube.errors import InputError
@@ -62,6 +62,7 @@ def test(
     origin: From = None,
     config: Config = None,
     workers: Annotated[int | None, _option("N", "Start this many workers, besides the control plane.")] = None,
+    simulated_nodes: SimulatedNodes = None,
     addons: Addons = None,
     host_ports: HostPorts = None,
     no_cluster: Annotated[
@@ -125,6 +126,7 @@ def test(
         matrix,
         host_ports=(*matrix.host_ports, *(host_ports or ())),
         addons=(*matrix.addons, *parse_addons(addons or ())),
+        simulated_nodes=matrix.simulated_nodes if simulated_nodes is None else simulated_nodes,
         inside=matrix.inside or inside,
         no_cluster=matrix.no_cluster or no_cluster,
         fail_fast=matrix.fail_fast or fail_fast,

@@ -11,6 +11,9 @@ from anykube.settings import require_linux
 
 if TYPE_CHECKING:
     from anykube.cluster.bare import BareServer as BareServer
+    from anykube.cluster.bulk import Bulk as Bulk
+    from anykube.cluster.bulk import Call as Call
+    from anykube.cluster.bulk import Refused as Refused
     from anykube.cluster.client import Api as Api
     from anykube.cluster.client import NotYet as NotYet
     from anykube.cluster.cluster import Cluster as Cluster
@@ -36,6 +39,7 @@ if TYPE_CHECKING:
 else:
     _OFFERED = {
         "bare": ("BareServer",),
+        "bulk": ("Bulk", "Call", "Refused"),
         "client": ("Api", "NotYet"),
         "cluster": ("Cluster", "Node"),
         "create": ("create_cluster", "fetch_packages", "reserve"),

@@ -19,7 +19,7 @@ from anykube.cluster.stored import OBJECTS_OF_SCHEMA_1
 from anykube.config.spec import ClusterSpec, parse_addons
 from anykube.errors import AnykubeError
 from anykube.plan.addons import optional
-from anykube.plan.model import Addon, Manifest, Readiness
+from anykube.plan.model import Addon, KubectlProbe, Manifest, Readiness
 from anykube.progress import Progress
 
 
@@ -40,6 +40,45 @@ def apply_objects(
         elif before.get(name) != digests[name]:
             waiter.until(f"the {name}", partial(api.apply, manifest, if_present=name in before))
     return digests
+
+
+def apply_plan(
+    cluster: ClusterState, api: Api, waiter: wait.Waiter, before: Mapping[str, str] | None
+) -> dict[str, str]:
+    """`apply_objects` for all add-ons, after what those with new objects need."""
+    plan = cluster.plan()
+    for addon in plan.addons.values():
+        if any(name_of(manifest) not in (before or ()) for manifest in addon.objects):
+            prerequisites.provide(cluster, api, waiter, addon)
+    return apply_objects(api, waiter, plan.objects, before)
+
+
+def follow_plan(cluster: ClusterState, api: Api, waiter: wait.Waiter, progress: Progress) -> None:
+    """Update the add-ons of a running cluster whose spec has changed, and wait until they work."""
+    plan, nodes, before = cluster.plan(), cluster.pod_nodes(), cluster.record.objects or {}
+    load.make_images(cluster, plan)
+    load.pull_images(
+        cluster, {node.name: [each.name for each in node.images] for node in plan.nodes if node.name in nodes}
+    )
+    applied = apply_plan(cluster, api, waiter, before) | apply_objects(api, waiter, plan.records, before)
+    for manifest in plan.objects if plan.runs_pods else ():
+        if manifest["kind"] in ("Deployment", "DaemonSet") and applied[name_of(manifest)] != before.get(
+            name_of(manifest)
+        ):
+            evidence = partial(wait.log_of_workload, api, manifest)
+            waiter.until(f"the {name_of(manifest)}", partial(wait.rolled_out, api, manifest), evidence=evidence)
+    for readiness in (addon.readiness for addon in plan.addons.values() if addon.readiness and plan.runs_pods):
+        wait_until_ready(cluster, api, waiter, readiness, nodes, "", progress)
+    cluster.update(objects=applied)
+    controllers.run(cluster, plan)
+
+
+def wait_for_simulated(cluster: ClusterState, api: Api, waiter: wait.Waiter, nodes: Sequence[str]) -> None:
+    """Wait until the add-ons that serve simulated nodes do so for the last of some, which they learn of last."""
+    for readiness in (addon.readiness for addon in cluster.plan().addons.values() if addon.readiness):
+        for probe in (each for each in readiness.probes if isinstance(each, KubectlProbe) and nodes):
+            passes = partial(wait.probe_passes, api, cluster, nodes[-1], readiness, probe)
+            waiter.until(probe.what, passes, evidence=partial(wait.log_of_workload, api, readiness.workload), pause=1)
 
 
 def wait_until_ready(
@@ -114,7 +153,7 @@ class _Installer:
     def install(self, addon: Addon, progress: Progress) -> None:
         cluster, api, waiter = self._cluster, self._api, self._waiter
         plan, nodes, began = cluster.plan(), cluster.pod_nodes(), timestamp_now()
-        prerequisites.provide(cluster.record, api, waiter, addon, self._note)
+        prerequisites.provide(cluster, api, waiter, addon, self._note)
         load.make_images(cluster, plan)
         hosts = [node for node in nodes if cluster.record.spec.node(node).role in addon.roles]
         load.pull_images(cluster, {node: [image.name for image in addon.images] for node in hosts})
@@ -130,6 +169,8 @@ class _Installer:
         if addon.readiness:
             since = began if addon.readiness.workload in self._made_now else ""
             wait_until_ready(cluster, api, waiter, addon.readiness, nodes, since, progress)
+            spec = cluster.record.spec
+            wait_for_simulated(cluster, api, waiter, [*map(spec.simulated_name, spec.simulated)])
 
     def undo(self) -> None:
         cluster = self._cluster

@@ -11,14 +11,18 @@ from functools import partial
 from ipaddress import ip_network
 from itertools import count
 
-from anykube.cluster import addons, controllers, create, ports, start
+from anykube.cluster import addons, controllers, create, pools, ports, start
 from anykube.cluster.client import Api
+from anykube.cluster.journal import REMOVALS, Change
 from anykube.cluster.launch import route_services
 from anykube.cluster.load import pull_images
+from anykube.cluster.simulated import SimulatedNodes
 from anykube.cluster.start import can_serve, start_nodes
 from anykube.cluster.state import ClusterState
 from anykube.cluster.wait import Waiter
+from anykube.config.pools import Pool
 from anykube.config.spec import ClusterSpec, NodeSpec
+from anykube.controllers.api import UNSIMULATED_NODES
 from anykube.errors import AnykubeError, ClusterError, InputError, full_disk
 from anykube.host import checks
 from anykube.images.store import ImageStore
@@ -42,6 +46,9 @@ def start_cluster(cluster: ClusterState, progress: Progress) -> None:
         _start_nodes(cluster, [node.name for node in cluster.record.spec.nodes], progress)
         # Those that had to wait for the control plane.
         _finish_interrupted(cluster, progress)
+        if cluster.record.spec.pools:
+            nodes = SimulatedNodes(cluster, Waiter(cluster.supervisor))
+            _start_simulated(nodes, nodes.stopped())
 
 
 def stop_node(cluster: ClusterState, name: str) -> None:
@@ -54,16 +61,54 @@ def start_node(cluster: ClusterState, name: str, progress: Progress) -> None:
         _start_nodes(cluster, [cluster.record.spec.node(name).name], progress)
 
 
-def add_node(cluster: ClusterState, progress: Progress, *, millicores: int | None, memory: int | None) -> NodeSpec:
+def stop_simulated(cluster: ClusterState, name: str) -> None:
+    with _changing(cluster, Progress()):
+        _simulated(cluster, name).stop(name)
+
+
+def start_simulated(cluster: ClusterState, name: str, progress: Progress) -> None:
+    with _changing(cluster, progress):
+        _start_simulated(_simulated(cluster, name), [name])
+
+
+def add_simulated(cluster: ClusterState, count: int, pool: Pool, progress: Progress) -> list[int]:
+    """Add simulated nodes, and return their numbers."""
+    if type(count) is not int or count < 1:
+        raise InputError(f"{count!r} nodes cannot be added")
+    # A download or a build may take minutes, for which no other command should have to wait.
+    cluster.require_running()
+    addons.fetch(cluster, cluster.reload().spec.with_simulated(count, pool), progress)
+    with cluster.exclusively(progress):
+        half_added = [each.numbers for each in cluster.journal.interrupted() if each.action == "simulate"]
+        _finish_interrupted(cluster, progress)
+        _require_kwoks_node(cluster)
+        had = cluster.record.spec.simulated
+        for numbers in half_added:
+            if len(numbers) == count and numbers[0] in had and had[numbers[0]].is_like(pool):
+                return [*numbers]
+        spec = cluster.record.spec.with_simulated(count, pool)
+        added = [number for number in spec.simulated if number not in had]
+        pools.add(cluster, spec, added, progress)
+        return added
+
+
+def remove_simulated(cluster: ClusterState, numbers: Sequence[int], progress: Progress) -> None:
+    with _changing(cluster, progress):
+        if remaining := sorted(cluster.record.spec.simulated.keys() & {*numbers}):
+            _require_kwoks_node(cluster)
+            pools.remove(cluster, remaining, progress)
+
+
+def add_node(cluster: ClusterState, wanted: NodeSpec, progress: Progress) -> NodeSpec:
     with cluster.exclusively(progress):
         half_added = cluster.journal.nodes("add")
         _finish_interrupted(cluster, progress)
         _require_control_plane(cluster)
         for node in cluster.record.spec.nodes:
             # The same command again asks for the node that the killed one did not deliver, not for a second.
-            if node.name in half_added and (node.millicores, node.memory) == (millicores, memory):
+            if node.name in half_added and replace(wanted, name=node.name, number=node.number) == node:
                 return node
-        spec = cluster.record.spec.with_nodes([NodeSpec("worker", millicores=millicores, memory=memory)])
+        spec = cluster.record.spec.with_nodes([wanted])
         cluster.plan(spec)
         spec = _with_free_pod_cidrs(cluster, spec)
         if (finding := checks.inotify(1)).status == "problem":
@@ -152,9 +197,22 @@ def _finish_interrupted(cluster: ClusterState, progress: Progress) -> None:
                 pending = ", ".join(change.installation.pending) or "the add-ons"
                 progress.note(f"Finishing the installation of {pending}, which was interrupted")
                 addons.carry_on(cluster, change.installation, progress)
+            elif change.numbers:
+                progress.note("Finishing the change of the simulated nodes, which was interrupted")
+                _finish_simulated(cluster, change, progress)
     if loading := journal.nodes("load"):
         with journal.doing("load", loading):
             pull_images(cluster, dict.fromkeys(set(loading) & set(cluster.pod_nodes()), cluster.images.names()))
+
+
+def _finish_simulated(cluster: ClusterState, change: Change, progress: Progress) -> None:
+    spec = cluster.record.spec
+    if change.action == "unsimulate":
+        pools.remove(cluster, change.numbers, progress)
+    elif change.numbers[0] in spec.simulated:
+        pools.add(cluster, spec, change.numbers, progress)
+    else:
+        cluster.journal.strike(change)
 
 
 def _answers(cluster: ClusterState) -> bool:
@@ -175,13 +233,13 @@ def _stop_cluster(cluster: ClusterState) -> None:
         if not full_disk(error):
             raise
         cluster.supervisor.shut_down(remove=False)
-    cluster.journal.forget(but="remove")
+    cluster.journal.forget(but=REMOVALS)
 
 
 def _start_cluster(cluster: ClusterState, progress: Progress) -> None:
     if cluster.directory.is_running():
         cluster.supervisor.shut_down(remove=False)
-    cluster.journal.forget(but="remove")
+    cluster.journal.forget(but=REMOVALS)
     create.renew(cluster, progress)
     start.start_cluster(cluster, progress)
 
@@ -191,7 +249,7 @@ def _stop_node(cluster: ClusterState, name: str) -> None:
     with cluster.journal.doing("stop", [name]):
         cluster.supervisor.ask(protocol.Halt(name, discard=False))
         route_services(cluster)
-    cluster.journal.forget(name, but="remove")
+    cluster.journal.forget(name, but=REMOVALS)
 
 
 def _start_nodes(cluster: ClusterState, names: Collection[str], progress: Progress) -> None:
@@ -224,7 +282,9 @@ def _with_free_pod_cidrs(cluster: ClusterState, spec: ClusterSpec) -> ClusterSpe
     *others, new = spec.nodes
     listed: list[Manifest] = []
     with closing(Api(cluster)) as api:
-        Waiter(cluster.supervisor).until("the list of Nodes", lambda: listed.extend(api.get("/api/v1/nodes")["items"]))
+        Waiter(cluster.supervisor).until(
+            "the list of Nodes", lambda: listed.extend(api.get(UNSIMULATED_NODES)["items"])
+        )
     held = {node["metadata"]["name"]: node["spec"].get("podCIDRs", []) for node in listed}
     own = held.pop(new.name, [])
     taken = [ip_network(cidr, strict=False) for cidrs in held.values() for cidr in cidrs]
@@ -285,3 +345,26 @@ def _require_control_plane(cluster: ClusterState) -> None:
             f"the control plane of {cluster.name} is stopped",
             remedy=f"Start it first: anykube start cluster -n {cluster.name}",
         )
+
+
+def _require_kwoks_node(cluster: ClusterState) -> None:
+    _require_control_plane(cluster)
+    if cluster.record.objects is None:
+        raise cluster.supervisor.of_another_release()
+    if (first := cluster.record.spec.with_role("control-plane")[0].name) not in cluster.supervisor.running_machines():
+        raise ClusterError(
+            f"{first}, which runs kwok, is stopped",
+            remedy=f"Start it first: anykube start node {first} -n {cluster.name}",
+        )
+
+
+def _simulated(cluster: ClusterState, name: str) -> SimulatedNodes:
+    if not cluster.record.spec.simulated_number(name):
+        raise InputError(f"the cluster {cluster.name} no longer has the node {name}")
+    _require_kwoks_node(cluster)
+    return SimulatedNodes(cluster, Waiter(cluster.supervisor))
+
+
+def _start_simulated(nodes: SimulatedNodes, names: Collection[str]) -> None:
+    nodes.start(names)
+    nodes.wait_until_schedulable([*nodes.register(), *names])

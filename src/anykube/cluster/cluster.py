@@ -8,11 +8,14 @@ from typing import TYPE_CHECKING, Literal, Self
 
 from anykube.cluster import delete, exec
 from anykube.cluster.state import ClusterState, new_id
+from anykube.config.labels import check_labels, parse_taints
+from anykube.config.pools import new_pool
 from anykube.config.requests import ConfigSource, requested_spec
 from anykube.config.spec import NodeSpec
 from anykube.config.units import parse_bytes, parse_millicores
 from anykube.errors import InputError
 from anykube.progress import Progress
+from anykube.text import counted
 
 if TYPE_CHECKING:
     from anykube.controllers.load_balancer import Service
@@ -39,6 +42,7 @@ class Cluster:
         runtime_mode: str | None = None,
         workers: int = 0,
         config: ConfigSource | None = None,
+        simulated_nodes: int = 0,
         addons: Iterable[str] = (),
         host_ports: Iterable[int] = (),
         network: str | None = None,
@@ -50,7 +54,8 @@ class Cluster:
 
         `config` is a config file's path, or its content as a dictionary. `kubernetes` overrides its versions.
         `origin` is `--from`: whether to download the release, build its tag, or build only if there is no release.
-        `addons` are installed besides the config's. `bridge` puts the API bridge between clients and the server.
+        `addons` and `simulated_nodes` come besides the config's.
+        `bridge` puts the API bridge between clients and the server.
         Clusters that are given the same `network` share it.
         If the cluster fails to start, it is deleted, unless `retain` is set. No kubeconfig of yours is touched.
         """
@@ -66,6 +71,7 @@ class Cluster:
             workers=workers,
             host_ports=host_ports,
             addons=addons,
+            simulated_nodes=simulated_nodes,
         )
         spec = spec.with_runtime_mode(runtime_mode).with_bridge(bridge).with_network(network)
         return cls(create_cluster(spec, progress, retain=retain, origin=origin)._state)
@@ -117,12 +123,19 @@ class Cluster:
 
     @property
     def nodes(self) -> list["Node"]:
-        """Its nodes, the control plane first."""
+        """Its real nodes, the control plane first."""
         return [Node(self._state, spec) for spec in self._state.reload().spec.nodes]
 
+    @property
+    def simulated_nodes(self) -> list["Node"]:
+        """The nodes that kwok simulates. They can be stopped, started and removed, and have no files or processes."""
+        return [_SimulatedNode(self._state, number) for number in sorted(self._state.reload().spec.simulated)]
+
     def node(self, name: str) -> "Node":
-        """A node by its name, with or without the cluster's name in front: `worker2` will do."""
-        return Node(self._state, self._state.reload().spec.node(name))
+        """A node by its name, with or without the cluster's name in front: `worker2` or `simulated-7` will do."""
+        spec = self._state.reload().spec
+        number = spec.simulated_number(name)
+        return _SimulatedNode(self._state, number) if number else Node(self._state, spec.node(name))
 
     @property
     def services(self) -> list["Service"]:
@@ -234,18 +247,57 @@ class Cluster:
         change.start_cluster(self._state, progress or Progress())
 
     def add_node(
-        self, *, cpu: str | float | None = None, memory: str | int | None = None, progress: Progress | None = None
+        self,
+        *,
+        cpu: str | float | None = None,
+        memory: str | int | None = None,
+        labels: Mapping[str, str] | None = None,
+        taints: Iterable[str] = (),
+        progress: Progress | None = None,
     ) -> "Node":
-        """Add a worker and return once it is usable. `cpu` and `memory` limit it, and are what pods can ask for."""
+        """Add a worker and return once it is usable. `cpu` and `memory` limit it, and are what pods can ask for.
+
+        A taint is written as kubectl takes it: `KEY=VALUE:EFFECT`.
+        """
         from anykube.cluster import change
 
-        spec = change.add_node(
-            self._state,
-            progress or Progress(),
+        wanted = NodeSpec(
+            "worker",
             millicores=None if cpu is None else parse_millicores(cpu),
             memory=None if memory is None else parse_bytes(memory),
+            labels=dict(labels or {}),
+            taints=parse_taints(taints),
         )
-        return Node(self._state, spec)
+        check_labels(wanted.labels)
+        return Node(self._state, change.add_node(self._state, wanted, progress or Progress()))
+
+    def add_simulated_nodes(
+        self,
+        count: int,
+        *,
+        pool: str | None = None,
+        resources: Mapping[str, str | float] | None = None,
+        labels: Mapping[str, str] | None = None,
+        taints: Iterable[str] = (),
+        zones: Iterable[str] | int = (),
+        progress: Progress | None = None,
+    ) -> list["Node"]:
+        """Add simulated nodes and return once they are schedulable. The options are the fields of a config's pool."""
+        from anykube.cluster import change
+
+        wanted = new_pool(pool, resources=resources, labels=labels, taints=taints, zones=zones)
+        numbers = change.add_simulated(self._state, count, wanted, progress or Progress())
+        return [_SimulatedNode(self._state, number) for number in numbers]
+
+    def remove_simulated_nodes(self, count: int, *, pool: str | None = None, progress: Progress | None = None) -> None:
+        """Remove the simulated nodes with the highest numbers, of one pool or of all, with their pods."""
+        from anykube.cluster import change
+
+        numbers = sorted(n for n, its in self._state.reload().spec.simulated.items() if pool in (None, its.name))
+        if type(count) is not int or not 0 < count <= len(numbers):
+            whose = self.name if pool is None else f"the pool {pool} of {self.name}"
+            raise InputError(f"{count!r} cannot be removed: {whose} has {counted(len(numbers), 'simulated node')}")
+        change.remove_simulated(self._state, numbers[-count:], progress or Progress())
 
     def add_addon(self, name: str, *others: str, progress: Progress | None = None) -> None:
         """Install add-ons and return once they work. One that does not is taken away again."""
@@ -276,7 +328,7 @@ class Cluster:
 
 
 class Node:
-    """One of `Cluster.nodes`."""
+    """One of `Cluster.nodes` or `Cluster.simulated_nodes`."""
 
     def __init__(self, state: ClusterState, spec: NodeSpec) -> None:
         self._state = state
@@ -289,7 +341,7 @@ class Node:
 
     @property
     def role(self) -> str:
-        """`control-plane`, `worker`, `external-etcd` or `external-load-balancer`."""
+        """`control-plane`, `worker`, `external-etcd`, `external-load-balancer` or `simulated`."""
         return self._spec.role
 
     @property
@@ -314,7 +366,7 @@ class Node:
 
     def exec(self, *command: str, input: str = "", timeout: float | None = None) -> str:
         """Run a command as the node's root and return its output. Raises `CommandError` if it fails."""
-        return exec.capture(exec.in_node(self._state, self.name), command, input=input, timeout=timeout)
+        return exec.capture(exec.in_node(self._state, self._machine), command, input=input, timeout=timeout)
 
     def read(self, path: str) -> str:
         return self.exec("cat", "--", path)
@@ -347,3 +399,47 @@ class Node:
 
     def __repr__(self) -> str:
         return f"<Node {self.name}>"
+
+    @property
+    def _machine(self) -> str:
+        return self.name
+
+
+class _SimulatedNode(Node):
+    def __init__(self, state: ClusterState, number: int) -> None:
+        super().__init__(state, NodeSpec("worker", state.record.spec.simulated_name(number), number))
+
+    @property
+    def role(self) -> str:
+        return "simulated"
+
+    @property
+    def address(self) -> str:
+        from anykube.plan.simulated import address_of
+
+        return address_of(self._spec.number, 4 if 4 in self._state.record.network.families else 6)
+
+    @property
+    def running(self) -> bool:
+        from anykube.cluster.simulated import running_names
+
+        return self.name in running_names(self._state)
+
+    def stop(self) -> None:
+        from anykube.cluster import change
+
+        change.stop_simulated(self._state, self.name)
+
+    def start(self, *, progress: Progress | None = None) -> None:
+        from anykube.cluster import change
+
+        change.start_simulated(self._state, self.name, progress or Progress())
+
+    def remove(self) -> None:
+        from anykube.cluster import change
+
+        change.remove_simulated(self._state, [self._spec.number], Progress())
+
+    @property
+    def _machine(self) -> str:
+        raise InputError(f"{self.name} is simulated, so it has no processes and no files")

@@ -30,6 +30,7 @@ class Terms(msgspec.Struct, kw_only=True):
     runtime_mode: RuntimeMode | None
     bridge: bool | None
     addons: tuple[AddonName, ...]
+    simulated_nodes: int
     host_ports: tuple[int, ...]
     prepared_in: str | None
     """The scratch directory of `prepare`, whose clusters the cell may use."""
@@ -72,6 +73,7 @@ def pin_for_cell(spec: ClusterSpec, progress: Progress, origin: Origin) -> Pinne
         .with_host_ports(terms.host_ports)
         .with_network(network and cell.qualified(network, cell.current_id()))
     )
+    spec = spec.with_simulated(terms.simulated_nodes) if terms.simulated_nodes else spec
     return pin_versions(spec, progress, terms.origin)
 
 

@@ -4,7 +4,7 @@ A command writes down its change before the first effect, and strikes it out aft
 `changing` lock meanwhile, so whatever the next holder finds here was left by a command that was killed.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Literal
 
@@ -17,7 +17,9 @@ from anykube.supervisor.directory import ClusterDirectory
 
 _SCHEMA = 1
 
-Action = Literal["start", "stop", "add", "remove", "load", "install"]
+Action = Literal["start", "stop", "add", "remove", "load", "install", "simulate", "unsimulate"]
+REMOVALS: tuple[Action, ...] = ("remove", "unsimulate")
+"""The changes that a start does not finish by itself."""
 
 
 class Installation(msgspec.Struct, frozen=True):
@@ -38,10 +40,12 @@ class Change(msgspec.Struct, frozen=True):
     failed: bool = False
     """A start that ended with an error. Only another start tries again, so that its user can look around first."""
     installation: Installation | None = None
+    numbers: tuple[int, ...] = ()
+    """The simulated nodes that are being added or removed."""
 
     @property
     def is_of_all_nodes(self) -> bool:
-        return self.node is None and self.action != "install"
+        return self.node is None and self.action in ("start", "stop")
 
 
 class Journal:
@@ -69,10 +73,15 @@ class Journal:
 
     @contextmanager
     def doing(
-        self, action: Action, nodes: Iterable[str | None] = (None,), *, installation: Installation | None = None
+        self,
+        action: Action,
+        nodes: Iterable[str | None] = (None,),
+        *,
+        installation: Installation | None = None,
+        numbers: Iterable[int] = (),
     ) -> Iterator[None]:
         """Note a change for the length of the block. An error that the user is told of ends it too."""
-        changes = [Change(action, node, installation=installation) for node in nodes]
+        changes = [Change(action, node, installation=installation, numbers=(*numbers,)) for node in nodes]
         self._replace(changes, changes)
         try:
             yield
@@ -85,9 +94,12 @@ class Journal:
         changes = [Change("install", installation=installation)]
         self._replace(changes, changes)
 
-    def forget(self, node: str | None = None, *, but: Action | None = None) -> None:
+    def strike(self, change: Change) -> None:
+        self._replace([change], [])
+
+    def forget(self, node: str | None = None, *, but: Collection[Action] = ()) -> None:
         """Strike out the changes of one node, or else all changes, because a later one has overtaken them."""
-        self._write([each for each in self.changes() if each.action == but or node not in (None, each.node)])
+        self._write([each for each in self.changes() if each.action in but or node not in (None, each.node)])
 
     def _replace(self, old: list[Change], new: list[Change]) -> None:
         gone = {(change.action, change.node) for change in old}

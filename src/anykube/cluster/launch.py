@@ -34,7 +34,8 @@ def launch(cluster: ClusterState, plan: ClusterPlan) -> None:
     network, has_egress = plan.network, record.host.egress and settings.egress()
     supervisor.ask(protocol.ServeNames(network.resolver, network.families, {HOST_NAME: network.gateway()}, has_egress))
     if has_egress:
-        supervisor.ask(protocol.OpenEgress([str(EGRESS), *network.pod_subnets]))
+        supervisor.ask(protocol.KeepInside([str(EGRESS), *network.pod_subnets]))
+        supervisor.ask(protocol.OpenEgress())
     for port in record.spec.host_ports:
         supervisor.ask(protocol.ShareHostPort(network.gateway(), port))
     controllers.open_ports(cluster, plan)

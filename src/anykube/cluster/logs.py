@@ -16,16 +16,23 @@ from anykube import redaction
 from anykube.cluster import exec
 from anykube.cluster.client import Api, NotYet
 from anykube.cluster.state import ClusterState
+from anykube.config.pools import POOL_LABEL
 from anykube.errors import AnykubeError
 from anykube.progress import Progress
 from anykube.redaction import redact
 from anykube.scrubbing import copy_redacted, scrub_file
 
 _KUBECTL_TIME = 10
-_OBJECTS = {
+_OBJECTS: dict[str, tuple[str, ...]] = {
     "nodes.txt": ("describe", "nodes"),
     "pods.txt": ("describe", "pods", "--all-namespaces"),
     "events.txt": ("get", "events", "--all-namespaces", "--sort-by=.metadata.creationTimestamp"),
+}
+# kubectl describe makes several requests for each object, which would not end in time for thousands.
+_OBJECTS_AT_SCALE = {
+    "nodes.txt": ("describe", "nodes", f"--selector=!{POOL_LABEL}"),
+    "simulated-nodes.txt": ("get", "nodes", f"--selector={POOL_LABEL}", "--show-labels"),
+    "pods.txt": ("get", "pods", "--all-namespaces", "--output=wide"),
 }
 _SOURCES = {"secret": "secrets", "configMap": "configmaps"}
 
@@ -51,8 +58,9 @@ def export_logs(cluster: ClusterState, target: Path) -> None:
             cluster.supervisor.archive_logs(node.name, archive)
             archive.seek(0)
             _extract_files(archive, target / node.name)
+    asked = _OBJECTS | (_OBJECTS_AT_SCALE if cluster.record.spec.pools else {})
     with ThreadPoolExecutor() as pool:
-        for name, answer in zip(_OBJECTS, pool.map(partial(_ask_kubectl, cluster), _OBJECTS.values()), strict=True):
+        for name, answer in zip(asked, pool.map(partial(_ask_kubectl, cluster), asked.values()), strict=True):
             (target / name).write_text(redact(answer))
 
 

@@ -50,6 +50,11 @@ def boot(cluster: ClusterState, node: NodePlan) -> None:
         cluster.supervisor.ask(protocol.Balance(node.name, API_PORT, list(servers), "/readyz"))
 
 
+def follow_plan(cluster: ClusterState, node: NodePlan) -> list[str]:
+    """Give a running node its planned packages and files, and return the processes that need a restart for them."""
+    return cluster.supervisor.ask(protocol.Follow(_machine_spec(cluster, node)))
+
+
 def _machine_spec(cluster: ClusterState, node: NodePlan) -> MachineSpec:
     packages = {name: package for name, package in cluster.record.packages[node.name].items() if name != "slirp4netns"}
     if not (userland := packages.pop("userland", None)):
@@ -113,6 +118,15 @@ def start(cluster: ClusterState, node: NodePlan, *components: str) -> None:
 
 def restart(cluster: ClusterState, node: str, service: str) -> None:
     exec.capture(exec.in_node(cluster, node), ["systemctl", "restart", service])
+
+
+def stop(cluster: ClusterState, node: str, service: str) -> None:
+    exec.capture(exec.in_node(cluster, node), ["systemctl", "stop", service])
+
+
+def is_active(cluster: ClusterState, node: str, service: str) -> bool:
+    command = ["sh", "-c", 'systemctl is-active "$1" || true', "is-active", service]
+    return exec.capture(exec.in_node(cluster, node), command).strip() == "active"
 
 
 def try_netfilter(cluster: ClusterState, node: str) -> None:

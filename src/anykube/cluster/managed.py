@@ -22,6 +22,7 @@ from anykube.supervisor.directory import ClusterDirectory
 from anykube.versions import Version
 
 if TYPE_CHECKING:
+    from anykube.cluster.bulk import Bulk
     from anykube.cluster.client import Api
 
 Status = Literal["running", "stopped", "standby", "starting", "changing", "interrupted", "failed"]
@@ -143,7 +144,7 @@ class ManagedCluster(Cluster):
         if self.is_standby:
             return "starting" if directory.lease.exists() else "standby" if self.running else "stopped"
         for change in self._state.journal.changes() if self.running else ():
-            if change.action not in ("load", "install") and change.node in (None, node and node.name):
+            if change.action in ("start", "stop", "add", "remove") and change.node in (None, node and node.name):
                 return "failed" if change.failed else "changing" if directory.is_changing() else "interrupted"
         return "running" if (node or self).running else "stopped"
 
@@ -229,6 +230,17 @@ class ManagedCluster(Cluster):
 
         return Api(self._state)
 
+    def bulk_api(self) -> "Bulk":
+        from anykube.cluster.bulk import Bulk
+
+        cell.note_use()
+        return Bulk.of(self._state)
+
+    def running_simulated_nodes(self) -> set[str]:
+        from anykube.cluster.simulated import running_names
+
+        return running_names(self._state)
+
     def socket_in(self, node: str) -> socket.socket:
         """A new TCP socket in a node's network."""
         return self._state.supervisor.socket_in(node, socket.AF_INET, socket.SOCK_STREAM)
@@ -258,11 +270,18 @@ class ManagedCluster(Cluster):
         with closing(self.api()) as api:
             manifest = {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}}
             until(f"the namespace {name}", partial(api.apply, manifest))
-            until(f"the namespace {name}", partial(wait.pods_admitted, api, self._state, name))
+            self.wait_until_pods_are_admitted(name)
             yield
             # In this order, so that no controller makes new pods. The namespace itself takes seconds to go.
             until(f"the namespace {name} to go", partial(api.delete, path))
             until(f"the pods of {name} to go", partial(api.delete, f"{path}/pods?gracePeriodSeconds=0"))
+
+    def wait_until_pods_are_admitted(self, namespace: str) -> None:
+        from anykube.cluster import wait
+
+        with closing(self.api()) as api:
+            is_ready = partial(wait.pods_admitted, api, self._state, namespace)
+            wait.Waiter(self._state.supervisor).until(f"the namespace {namespace}", is_ready)
 
     def readiness_checks(self, node: str) -> Iterator[Callable[["Api"], None]]:
         """The checks that a start makes of one node. Each raises `NotYet` unless it holds."""

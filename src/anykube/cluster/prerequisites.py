@@ -11,16 +11,19 @@ from pathlib import Path
 
 from anykube.binaries.packages import MANIFESTS
 from anykube.cluster.client import Api, NotYet, name_of
-from anykube.cluster.record import PackageUsed, Record
+from anykube.cluster.credentials import Keys
+from anykube.cluster.record import PackageUsed
+from anykube.cluster.state import ClusterState
 from anykube.cluster.wait import Waiter
 from anykube.errors import InputError
 from anykube.plan.model import Addon, Manifest, TlsSecret
 
 
 def provide(
-    record: Record, api: Api, waiter: Waiter, addon: Addon, note: Callable[[Manifest], None] = lambda _: None
+    cluster: ClusterState, api: Api, waiter: Waiter, addon: Addon, note: Callable[[Manifest], None] = lambda _: None
 ) -> None:
     """Make those that the cluster lacks. `note` is told of each beforehand."""
+    record = cluster.record
     crds = list(_crds_in(record.own_packages[addon.crds])) if addon.crds else []
     missing: list[Manifest] = []
 
@@ -31,7 +34,7 @@ def provide(
             _require_served(manifest, found, f"{addon.crds} {record.own_packages[addon.crds].version}")
 
     # All are looked at first, so that a refusal leaves nothing behind.
-    for manifest in (*crds, *map(_self_signed, addon.secrets)):
+    for manifest in (*crds, *(_with_new_key(secret, cluster) for secret in addon.secrets)):
         waiter.until(f"the {name_of(manifest)}", partial(look_for, manifest))
     for manifest in missing:
         waiter.until(f"the {name_of(manifest)}", partial(note, manifest))
@@ -57,11 +60,12 @@ def _require_served(ours: Manifest, theirs: Manifest, release: str) -> None:
         )
 
 
-def _self_signed(secret: TlsSecret) -> Manifest:
+def _with_new_key(secret: TlsSecret, cluster: ClusterState) -> Manifest:
     from anykube.pki import KeyPair
 
-    # Not from the cluster's CA, for which any certificate is also a credential.
-    pair = KeyPair.authority(secret.name).issue(secret.host, hosts=[secret.host])
+    signer = Keys(cluster.directory.keys).authority() if secret.is_trusted else KeyPair.authority(secret.name)
+    # A client's certificate from the cluster's CA would be a credential.
+    pair = signer.issue(secret.host, hosts=[secret.host], is_client=False)
     files = {"tls.crt": pair.public, "tls.key": pair.private}
     return {
         "apiVersion": "v1",

@@ -10,9 +10,10 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, closing, suppress
 from functools import cached_property, partial
 
-from anykube.cluster import addons, controllers, launch, load, machines, prerequisites, shared_network, wait
+from anykube.cluster import addons, controllers, launch, load, machines, shared_network, wait
 from anykube.cluster.client import Api, NotYet, name_of, timestamp_now
 from anykube.cluster.fast_start import FastStart
+from anykube.cluster.simulated import SimulatedNodes
 from anykube.cluster.state import ClusterState
 from anykube.config.spec import ClusterSpec
 from anykube.errors import AnykubeError, ClusterError, DiskFullError
@@ -21,6 +22,7 @@ from anykube.plan.context import api_endpoint, etcd_members
 from anykube.plan.controllers import leader_locks
 from anykube.plan.model import Manifest, NodePlan, Stage
 from anykube.progress import Progress
+from anykube.text import counted
 
 # The API server is the slowest to start, and it needs etcd.
 _BOOT_ORDER = ("external-etcd", "control-plane", "external-load-balancer", "worker")
@@ -60,9 +62,11 @@ def _start(run: "Startup") -> None:
         run.wait_for_images()
         run.reach(Stage.JOINED)
 
+    run.simulate_nodes()
     run.wait_for_controllers()
     if run.plan.runs_pods:
         run.wait_for_nodes_and_addons()
+    run.wait_for_simulated_nodes()
     run.wait_until_pods_are_admitted()
     run.start_controllers()
     run.report()
@@ -230,10 +234,7 @@ class Startup:
         if self._is_whole:
             if self.plan.admin_binding:
                 self.waiter.until("the administrator's rights", partial(self.api.apply, self.plan.admin_binding))
-            for addon in self.plan.addons.values():
-                if any(name_of(manifest) not in (self.applied or ()) for manifest in addon.objects):
-                    prerequisites.provide(self.cluster.record, self.api, self.waiter, addon)
-            self.applied = addons.apply_objects(self.api, self.waiter, self.plan.objects, self.applied)
+            self.applied = addons.apply_plan(self.cluster, self.api, self.waiter, self.applied)
 
     def apply_records(self) -> None:
         if self._is_whole:
@@ -268,6 +269,28 @@ class Startup:
             if pods := [f"{each.name}-{node.name}" for each in node.components if each.is_pod]:
                 self.waiter.until(f"the static pods of {node.name}", partial(wait.pods_listed, self.api, pods))
 
+    def simulate_nodes(self) -> None:
+        if not self._starts_kwok():
+            return
+        spec, nodes = self.cluster.record.spec, SimulatedNodes(self.cluster, self.waiter)
+        with self.progress.step(f"Registering {counted(len(spec.simulated), 'simulated node')}"):
+            nodes.release_leases()
+            self.reach(Stage.LEASES_RELEASED)
+            if self._is_whole:
+                nodes.start(nodes.stopped())
+            nodes.register()
+        self.progress.milestone("the simulated nodes have registered")
+
+    def wait_for_simulated_nodes(self) -> None:
+        if self._starts_kwok():
+            spec, nodes = self.cluster.record.spec, SimulatedNodes(self.cluster, self.waiter)
+            stopped = nodes.stopped()
+            names = [name for name in map(spec.simulated_name, spec.simulated) if name not in stopped]
+            with self.progress.step("Waiting for the simulated nodes"):
+                nodes.wait_until_schedulable(names)
+                if self.plan.runs_pods:
+                    addons.wait_for_simulated(self.cluster, self.api, self.waiter, names)
+
     def wait_for_nodes_and_addons(self) -> None:
         names = [node.name for node in self.pod_nodes]
         schedulable = partial(wait.nodes_schedulable, self.api, names, self._since)
@@ -289,6 +312,9 @@ class Startup:
         unknown = machines.unknown_settings(self.cluster, self.pod_nodes) if self._is_new else ()
         for warning in (*unknown, *self.waiter.troubled_agents()):
             self.progress.warn(warning)
+
+    def _starts_kwok(self) -> bool:
+        return self.is_awaited(Stage.LEASES_RELEASED)
 
     def _has_changed(self, manifest: Manifest) -> bool:
         """Whether this start has updated an object that an earlier one made."""

@@ -77,6 +77,21 @@ class Networking(Struct):
     block: int = 0
 
 
+class Taint(Struct):
+    key: str
+    value: str
+    effect: str
+
+
+class Pool(Struct):
+    name: str
+    resources: dict[str, str]
+    labels: dict[str, str]
+    taints: list[Taint]
+    zones: list[str]
+    numbers: list[int]
+
+
 class Node(Struct):
     role: str
     name: str
@@ -91,6 +106,7 @@ class Node(Struct):
     processes: list[Process]
     substitutes: dict[str, str | None]
     devices: tuple[Device, ...] = ()
+    taints: tuple[Taint, ...] = ()
 
 
 class Spec(Struct):
@@ -113,6 +129,7 @@ class Spec(Struct):
     context_prefix: str
     containerd: str | None = None
     addons: tuple[str, ...] = ()
+    pools: tuple[Pool, ...] = ()
 
 
 class Host(Struct):

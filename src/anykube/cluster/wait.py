@@ -16,6 +16,7 @@ from typing import Any
 from anykube.cluster import exec
 from anykube.cluster.client import Api, NotYet
 from anykube.cluster.state import ClusterState
+from anykube.controllers.api import UNSIMULATED_NODES
 from anykube.errors import AnykubeError, ClusterError, CommandError
 from anykube.plan.apiserver import admission_needs
 from anykube.plan.model import (
@@ -31,10 +32,13 @@ from anykube.plan.model import (
     TcpProbe,
 )
 from anykube.plan.network import API_PORT
+from anykube.plan.static_pods import MANIFESTS
 from anykube.sandbox.balancer import is_healthy
 from anykube.supervisor import protocol
 from anykube.supervisor.client import Supervisor
 from anykube.versions import Version
+
+UNSCHEDULABLE_TAINTS = ("node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable")
 
 _PATIENCE = 120
 _POLL = 0.04
@@ -44,6 +48,10 @@ _PROBE_TIME = 0.2
 _FATAL_FAILURES = 3
 _LOG_LINES = 15
 _LINE_LENGTH = 400
+
+
+class TimedOut(ClusterError):
+    """What was waited for did not happen in time."""
 
 
 class Waiter:
@@ -65,7 +73,9 @@ class Waiter:
             if component.is_pod:
                 self._earlier_pod_logs[node.name, component.name] = self._pod_logs(node.name, component.name)
 
-    def until(self, what: str, check: Callable[[], object], *, evidence: Callable[[], str] = str) -> None:
+    def until(
+        self, what: str, check: Callable[[], object], *, evidence: Callable[[], str] = str, pause: float = _POLL
+    ) -> None:
         """Call `check` until it stops raising `NotYet`. If time runs out, `evidence` ends the error's message."""
         patience = (_PATIENCE + 2 * len(self._nodes)) * self._factor
         deadline = time.monotonic() + patience
@@ -76,11 +86,11 @@ class Waiter:
             except NotYet as state:
                 self._check_health()
                 if time.monotonic() > deadline:
-                    raise ClusterError(
+                    raise TimedOut(
                         f"waited {patience:.0f} s for {what}, but {state}{evidence()}",
                         remedy="On a slow machine, set ANYKUBE_TIMEOUT_FACTOR=3.",
                     ) from None
-            time.sleep(_POLL * self._factor)
+            time.sleep(pause * self._factor)
 
     @contextmanager
     def blaming_stopped_nodes(self) -> Iterator[None]:
@@ -163,6 +173,17 @@ def pods_listed(api: Api, names: Collection[str]) -> None:
         api.get(f"/api/v1/namespaces/kube-system/pods/{name}")
 
 
+def static_pods_current(api: Api, cluster: ClusterState, node: NodePlan) -> None:
+    """Each static pod of a node has run since its manifest last changed, and is ready."""
+    for name in (component.name for component in node.components if component.is_pod):
+        script = 'test ! -e "$1" || date -u -r "$1" +%Y-%m-%dT%H:%M:%SZ'
+        command = ["sh", "-c", script, "changed", f"{MANIFESTS}/{name}.yaml"]
+        if changed := exec.capture(exec.in_node(cluster, node.name), command).strip():
+            status = api.get(f"/api/v1/namespaces/kube-system/pods/{name}-{node.name}")["status"]
+            if not any(each["ready"] and _start_of(each) >= changed for each in status.get("containerStatuses", [])):
+                raise NotYet(f"kubelet has not replaced {name}")
+
+
 def kubelet_has_settled(api: Api, name: str) -> None:
     """A kubelet has made its CSINode, if it said that it lacks one. That is the last thing that keeps it NotReady."""
     conditions = api.get(f"/api/v1/nodes/{name}")["status"].get("conditions", [])
@@ -171,7 +192,7 @@ def kubelet_has_settled(api: Api, name: str) -> None:
 
 
 def nodes_schedulable(api: Api, names: Collection[str], since: str) -> None:
-    nodes = {node["metadata"]["name"]: node for node in api.get("/api/v1/nodes")["items"]}
+    nodes = {node["metadata"]["name"]: node for node in api.get(UNSIMULATED_NODES)["items"]}
     for name in names:
         if name not in nodes:
             raise NotYet(f"{name} has not registered")
@@ -181,7 +202,7 @@ def nodes_schedulable(api: Api, names: Collection[str], since: str) -> None:
         if conditions["Ready"]["lastHeartbeatTime"] < since:
             raise NotYet(f"{name} has not reported since it started")
         for taint in nodes[name]["spec"].get("taints", []):
-            if taint["key"] in ("node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable"):
+            if taint["key"] in UNSCHEDULABLE_TAINTS:
                 raise NotYet(f"{name} has the taint {taint['key']}")
 
 

@@ -11,9 +11,11 @@ from typing import Annotated, Any, ClassVar, Literal
 from pydantic import BeforeValidator, Field, WithJsonSchema
 
 from anykube.config.documents import Document
+from anykube.config.pools import parse_zones
 from anykube.config.problems import quote, suggest
 from anykube.config.shapes import Amount, Flag, Section, Text, Typed, describe, fit
 from anykube.config.spec import MOST_NODES, AddonName, ComponentName, Role, RuntimeMode
+from anykube.errors import InputError
 
 ANYKUBE_V1 = "anykube/v1"
 KIND_V1ALPHA4 = "kind.x-k8s.io/v1alpha4"
@@ -105,7 +107,7 @@ class Patched(Section):
 
 
 class KindNode(Patched):
-    refused: ClassVar[dict[str, str]] = _only_ours("replicas", "resources", "kubernetes", "devices")
+    refused: ClassVar[dict[str, str]] = _only_ours("replicas", "resources", "kubernetes", "devices", "taints")
 
     role: Literal["control-plane", "worker"] = "control-plane"
     """What the node is for."""
@@ -121,7 +123,7 @@ class KindNode(Patched):
 
 class KindCluster(Patched):
     refused: ClassVar[dict[str, str]] = _only_ours(
-        "kubernetes", "containerd", "controlPlane", "components", "hostPorts", "addons"
+        "kubernetes", "containerd", "controlPlane", "components", "hostPorts", "addons", "simulatedNodes"
     )
 
     name: Text = ""
@@ -208,6 +210,52 @@ class Process(Section):
     """The modes in which it runs, if not all."""
 
 
+class Taint(Section):
+    key: Text
+    """Its name."""
+    value: Text = ""
+    """Its value, if it has one."""
+    effect: Literal["NoSchedule", "PreferNoSchedule", "NoExecute"]
+    """What it does to pods that do not tolerate it."""
+
+
+def _taint(value: object) -> object:
+    if not isinstance(value, str):
+        return value
+    pair, colon, effect = value.rpartition(":")
+    if not colon:
+        raise ValueError(f"{quote(value)} is not a taint. Write KEY=VALUE:EFFECT or KEY:EFFECT.")
+    key, _, content = pair.partition("=")
+    return {"key": key, "value": content, "effect": effect}
+
+
+def _zones(value: object) -> object:
+    try:
+        return list(parse_zones(value)) if type(value) is int else value
+    except InputError as error:
+        raise ValueError(str(error)) from None
+
+
+Taints = list[Annotated[Taint, BeforeValidator(_taint, json_schema_input_type=Taint | str)]]
+
+
+class Pool(Section):
+    name: Text | None = None
+    """Its name, which its nodes have as the label anykube.io/simulated-pool."""
+    replicas: Annotated[int, Field(ge=0), Typed] = 1
+    """How many nodes it has."""
+    resources: dict[str, Amount] = Field(default={})
+    """What each node has, like nvidia.com/gpu: 8. By default 32 CPUs, 256Gi of memory and room for 110 pods."""
+    labels: dict[str, Text | None] = Field(default={})
+    """Labels of each node."""
+    taints: Taints = Field(default=[])
+    """Taints of each node, besides kwok's own. Each is a mapping, or text like key=value:NoSchedule."""
+    zones: Annotated[list[Text], BeforeValidator(_zones, json_schema_input_type=list[Text] | int), Typed] = Field(
+        default=[]
+    )
+    """The zones that its nodes are dealt to in turn, or how many there are."""
+
+
 class Node(KindNode):
     refused: ClassVar[dict[str, str]] = {"runtimeMode": "a mode is for the whole cluster. Move it to the top level."}
 
@@ -225,6 +273,8 @@ class Node(KindNode):
     """Files of /proc and /sys that the node and its pods get a plain copy of, each with its content or null."""
     devices: list[Annotated[Device, BeforeValidator(_device, json_schema_input_type=Device | str)]] = Field(default=[])
     """Devices of the host that the node and its pods may use. A path alone stands for `hostPath`."""
+    taints: Taints = Field(default=[])
+    """Taints that the node registers with. Each is a mapping, or text like key=value:NoSchedule."""
 
 
 class Cluster(KindCluster):
@@ -248,6 +298,8 @@ class Cluster(KindCluster):
     """Ports of the host's loopback that nodes and pods may reach."""
     addons: list[AddonName] = Field(default=[])
     """Add-ons to install, which work by the time that the cluster is ready."""
+    simulated_nodes: list[Pool] = Field(default=[])
+    """Pools of nodes that kwok simulates, beside the real ones."""
     bridge: Flag = False
     """Whether clients reach the API through the bridge, which serves the versions that this Kubernetes lacks."""
 

@@ -10,7 +10,7 @@ from anykube.config.documents import Document, Embedded, Tree, document_of, json
 from anykube.config.formats import ANYKUBE_V1, FORMATS, Cluster, Component, Config, read_config
 from anykube.config.migration import in_todays_form, refuse_extra_documents
 from anykube.config.networking import PublishedPorts, read_networking
-from anykube.config.nodes import read_binary, read_files, read_nodes, read_selector
+from anykube.config.nodes import read_binary, read_files, read_nodes, read_selector, with_pools
 from anykube.config.patches import read_containerd_patches, read_kubeadm_patches
 from anykube.config.problems import Place
 from anykube.config.spec import ClusterSpec, ComponentName, ComponentSpec, NodeSpec, Patch, check_name
@@ -76,6 +76,7 @@ def _to_spec(
     )
     if document.is_sound(("addons",)):
         spec = spec.with_addons(cluster.addons)
+    spec = with_pools(document, spec, cluster.simulated_nodes)
     with document.checking(("networking", "sharedNetwork")):
         spec = spec.with_network(cluster.networking.shared_network)
     if cluster.containerd is not None:

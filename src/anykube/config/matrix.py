@@ -82,6 +82,7 @@ class Matrix:
     workers: int = 0
     host_ports: tuple[int, ...] = ()
     addons: tuple[AddonName, ...] = ()
+    simulated_nodes: int = 0
     prepare: tuple[str, ...] = ()
     load: tuple[Load, ...] = ()
     setup: tuple[str, ...] = ()

@@ -111,6 +111,8 @@ class MatrixFile(Adjustable):
     """Ports of the host's loopback that nodes and pods may reach."""
     addons: Some[AddonName] = Field(default=[])
     """Add-ons for each cell's cluster, besides those of its config."""
+    simulated_nodes: Annotated[int, Field(ge=0), Typed] = 0
+    """Simulated nodes for each cell's cluster, besides those of its config."""
     prepare: Some[Text] = Field(default=[])
     """Bash commands that run once, before any cell. What they export reaches every later step."""
     load: list[Load] = Field(default=[])
@@ -170,6 +172,7 @@ def read_matrix(document: Document, extras: list[Tree]) -> Matrix:
         workers=file.workers,
         host_ports=tuple(file.host_ports),
         addons=tuple(file.addons),
+        simulated_nodes=file.simulated_nodes,
         prepare=tuple(file.prepare),
         load=tuple(_read_load(document, ("load", index), each) for index, each in enumerate(file.load)),
         setup=tuple(file.setup),

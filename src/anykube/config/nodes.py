@@ -1,4 +1,4 @@
-"""A config's `nodes` as specs, with their labels, mounts, processes and substitutes, and the paths that these name."""
+"""A config's `nodes` and `simulatedNodes` as specs, with all that belongs to them and the paths that they name."""
 
 import os
 import posixpath
@@ -7,20 +7,25 @@ from pathlib import Path
 from typing import get_args
 
 from anykube.binaries import selectors
+from anykube.config import labels, pools
 from anykube.config.documents import Document, Keys
-from anykube.config.formats import Mount, Node, Process
+from anykube.config.formats import Mount, Node, Pool, Process, Taints
 from anykube.config.networking import PublishedPorts
 from anykube.config.node_images import is_foreign_image, version_of_image
 from anykube.config.patches import read_kubeadm_patches
 from anykube.config.problems import quote
-from anykube.config.spec import MOST_NODES, ComponentName, DeviceSpec, MountSpec, NodeSpec, ProcessSpec, check_size
+from anykube.config.spec import (
+    MOST_NODES,
+    ClusterSpec,
+    ComponentName,
+    DeviceSpec,
+    MountSpec,
+    NodeSpec,
+    ProcessSpec,
+    check_size,
+)
 from anykube.config.units import parse_bytes, parse_millicores
 from anykube.errors import InputError
-
-_LABEL_WORD = r"[A-Za-z0-9]([A-Za-z0-9_.-]{0,61}[A-Za-z0-9])?"
-_DNS_LABEL = r"[a-z0-9]([a-z0-9-]*[a-z0-9])?"
-_LABEL_KEY = rf"((?=[^/]{{1,253}}/){_DNS_LABEL}(\.{_DNS_LABEL})*/)?{_LABEL_WORD}"
-_LABEL_RULE = "at most 63 letters, digits, '-', '_' and '.', with a letter or digit at each end"
 
 _TAKEN_NAMES = (*get_args(ComponentName), "init")
 _LONGEST_SOCKET_PATH = 107
@@ -43,6 +48,32 @@ def read_nodes(document: Document, entries: list[Node], ports: PublishedPorts) -
     else:
         document.refuse(("nodes",), "a cluster needs at least one control-plane")
     return nodes
+
+
+def with_pools(document: Document, spec: ClusterSpec, entries: list[Pool]) -> ClusterSpec:
+    for index, entry in enumerate(entries):
+        keys, marks = ("simulatedNodes", index), {key: value or "" for key, value in entry.labels.items()}
+        for name, amount in entry.resources.items():
+            with document.checking((*keys, "resources", name)):
+                pools.check_resource(name, amount)
+        for key, value in marks.items():
+            with document.checking((*keys, "labels", key)):
+                pools.check_label(key, value)
+        with document.checking((*keys, "taints")):
+            pools.parse_taints(_as_texts(entry.taints))
+        with document.checking((*keys, "zones")):
+            pools.parse_zones(entry.zones)
+        if document.is_sound(keys):
+            with document.checking(keys):
+                pool = pools.new_pool(
+                    entry.name,
+                    resources=entry.resources,
+                    labels=marks,
+                    taints=_as_texts(entry.taints),
+                    zones=entry.zones,
+                )
+                spec = spec.with_simulated(entry.replicas, pool)
+    return spec
 
 
 def read_selector(document: Document, keys: Keys, selector: str) -> str:
@@ -74,6 +105,9 @@ def _read_node(document: Document, keys: Keys, entry: Node, ports: PublishedPort
     with document.checking((*keys, "resources", "memory")):
         memory = None if entry.resources.memory is None else parse_bytes(entry.resources.memory)
         check_size(NodeSpec(entry.role, memory=memory))
+    taints: tuple[labels.Taint, ...] = ()
+    with document.checking((*keys, "taints")):
+        taints = labels.parse_taints(_as_texts(entry.taints))
     node = NodeSpec(
         entry.role,
         kubernetes=_read_version(document, keys, entry),
@@ -86,9 +120,11 @@ def _read_node(document: Document, keys: Keys, entry: Node, ports: PublishedPort
         processes=_read_processes(document, keys, entry),
         substitutes=_read_substitutes(document, keys, entry),
         devices=_read_devices(document, keys, entry),
+        taints=taints,
     )
-    if node.labels and not node.runs_pods:
-        document.warn((*keys, "labels"), f"these have no effect, since an {node.role} has no Node object")
+    for name, given in (("labels", node.labels), ("taints", node.taints)):
+        if given and not node.runs_pods:
+            document.warn((*keys, name), f"these have no effect, since an {node.role} has no Node object")
     return node
 
 
@@ -111,13 +147,15 @@ def _read_version(document: Document, keys: Keys, entry: Node) -> str | None:
     return None
 
 
-def _read_labels(document: Document, keys: Keys, labels: dict[str, str | None]) -> dict[str, str]:
-    for key, value in labels.items():
-        if not re.fullmatch(_LABEL_KEY, key):
-            document.refuse((*keys, key), f"a label's name has {_LABEL_RULE}, after an optional domain and '/'")
-        if value and not re.fullmatch(_LABEL_WORD, value):
-            document.refuse((*keys, key), f"a label's value has {_LABEL_RULE}, unlike {quote(value)}")
-    return {key: value or "" for key, value in labels.items()}
+def _read_labels(document: Document, keys: Keys, given: dict[str, str | None]) -> dict[str, str]:
+    for key, value in given.items():
+        with document.checking((*keys, key)):
+            labels.check_labels({key: value or ""})
+    return {key: value or "" for key, value in given.items()}
+
+
+def _as_texts(taints: Taints) -> list[str]:
+    return [str(labels.Taint(taint.key, taint.value, taint.effect)) for taint in taints]
 
 
 def _read_mounts(document: Document, list_keys: Keys, mounts: list[Mount]) -> tuple[MountSpec, ...]:

@@ -21,6 +21,7 @@ def requested_spec(
     workers: int,
     host_ports: Iterable[int],
     addons: Iterable[str],
+    simulated_nodes: int,
 ) -> ClusterSpec:
     if not isinstance(kubernetes, str | None):
         raise InputError(f"kubernetes={kubernetes!r} is not text", remedy="Quote it: 1.30 is not the number 1.3.")
@@ -33,4 +34,5 @@ def requested_spec(
 
         spec = load_cluster(config, progress, name=name, default_name=default_name)
     spec = spec if kubernetes is None else spec.with_version(kubernetes)
+    spec = spec.with_simulated(simulated_nodes) if simulated_nodes else spec
     return spec.with_host_ports(host_ports).with_addons(addons)

@@ -8,10 +8,13 @@ import json
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
-from itertools import count
+from itertools import count, islice
 from typing import Literal, Self, get_args
 
 from anykube import redaction
+from anykube.config import pools
+from anykube.config.labels import Taint
+from anykube.config.pools import MOST_SIMULATED, Pool
 from anykube.errors import InputError
 from anykube.versions import Version
 
@@ -145,6 +148,7 @@ class NodeSpec:
     substitutes: dict[str, str | None] = field(default_factory=dict)
     """Files of /proc and /sys, and what each begins with. None stands for the host's content."""
     devices: tuple[DeviceSpec, ...] = ()
+    taints: tuple[Taint, ...] = ()
 
     @property
     def runs_pods(self) -> bool:
@@ -174,6 +178,8 @@ class ClusterSpec:
     components: dict[ComponentName, ComponentSpec] = field(default_factory=dict)
     addons: tuple[AddonName, ...] = ()
     """Those that were asked for, without those that they need in turn."""
+    pools: tuple[Pool, ...] = ()
+    """Its simulated nodes. A cluster with a pool runs kwok, even if the pool is empty."""
     bridge: bool = False
     records_calls: bool = False
     """Whether the API server keeps an audit log for `compat`."""
@@ -236,6 +242,43 @@ class ClusterSpec:
     def with_addons(self, names: Iterable[str]) -> Self:
         return replace(self, addons=tuple(sorted({*self.addons, *parse_addons(names)})))
 
+    def with_simulated(self, replicas: int, pool: Pool | None = None) -> Self:
+        """A copy with further simulated nodes. They join a pool that is like theirs, if there is one."""
+        if type(replicas) is not int or replicas < 0:
+            raise InputError(f"a cluster cannot have {replicas!r} simulated nodes")
+        taken = {*self.simulated}
+        if (total := len(taken) + replicas) > MOST_SIMULATED:
+            remedy = f"A cluster can have at most {MOST_SIMULATED:,}."
+            raise InputError(pools.describe_need(min(total, 10**15)), remedy=remedy)
+        _check_node_name(self.name, self.simulated_name(MOST_SIMULATED))
+        pool, by_name = pool or Pool(), {each.name: each for each in self.pools}
+        free_names = (name for n in count(1) if (name := f"simulated{n if n > 1 else ''}") not in by_name)
+        name = pool.name or next((each.name for each in self.pools if each.is_like(pool)), None) or next(free_names)
+        before = by_name.get(name, replace(pool, name=name))
+        if not before.is_like(pool):
+            raise InputError(f"the pool {name} has nodes of another kind", remedy="Pick another name.")
+        numbers = islice((number for number in count(1) if number not in taken), replicas)
+        by_name[name] = replace(before, numbers=(*before.numbers, *numbers))
+        return replace(self, pools=tuple(by_name.values()))
+
+    def without_simulated(self, numbers: Iterable[int]) -> Self:
+        gone = {*numbers}
+        kept = (replace(pool, numbers=tuple(n for n in pool.numbers if n not in gone)) for pool in self.pools)
+        return replace(self, pools=tuple(kept))
+
+    @property
+    def simulated(self) -> dict[int, Pool]:
+        """The pool of each simulated node, by the node's number."""
+        return {number: pool for pool in self.pools for number in pool.numbers}
+
+    def simulated_name(self, number: int) -> str:
+        return f"{self.name}-simulated-{number}"
+
+    def simulated_number(self, name: str) -> int | None:
+        """The number of the simulated node of a name, with or without the cluster's name in front."""
+        found = re.fullmatch(rf"(?:{re.escape(self.name)}-)?simulated-([1-9][0-9]{{0,5}})", name)
+        return int(found[1]) if found and int(found[1]) in self.simulated else None
+
     def with_host_ports(self, ports: Iterable[int]) -> Self:
         ports = tuple(dict.fromkeys([*self.host_ports, *ports]))
         for port in ports:
@@ -249,7 +292,11 @@ class ClusterSpec:
         for node in self.nodes:
             if node.name in (name, f"{self.name}-{name}"):
                 return node
+        if self.simulated_number(name):
+            raise InputError(f"{name} is simulated, so it has no processes and no files", remedy="Pick a real node.")
         names = ", ".join(node.name for node in self.nodes)
+        if numbers := self.simulated:
+            names += f", {self.simulated_name(min(numbers))} to {self.simulated_name(max(numbers))}"
         raise InputError(f"the cluster {self.name} has no node named {name}", remedy=f"Pick one of: {names}.")
 
     def variables(self) -> dict[str, str]:
@@ -291,11 +338,7 @@ class ClusterSpec:
         numbers = {each.number for each in self.nodes}
         candidates = (f"{self.name}-{node.role}{index if index > 1 else ''}" for index in count(1))
         name = next(name for name in candidates if name not in names)
-        if excess := max(0, len(name) - _LONGEST_NODE_NAME):
-            raise InputError(
-                f"the cluster name {self.name!r} is too long",
-                remedy=f"Keep it to {len(self.name) - excess} characters, so that its nodes' names fit.",
-            )
+        _check_node_name(self.name, name)
         number = next(number for number in count() if number not in numbers)
         return replace(self, nodes=(*self.nodes, replace(node, name=name, number=number)))
 
@@ -330,6 +373,14 @@ def check_size(node: NodeSpec) -> None:
         raise InputError(f"a {node.role} needs at least {least_millicores}m of CPU for its own components")
     if node.memory is not None and node.memory < least_mebibytes * 2**20:
         raise InputError(f"a {node.role} needs at least {least_mebibytes}Mi of memory, not {node.memory} bytes")
+
+
+def _check_node_name(cluster: str, name: str) -> None:
+    if excess := max(0, len(name) - _LONGEST_NODE_NAME):
+        raise InputError(
+            f"the cluster name {cluster!r} is too long",
+            remedy=f"Keep it to {len(cluster) - excess} characters, so that its nodes' names fit.",
+        )
 
 
 def check_name(name: str) -> None:

@@ -10,8 +10,8 @@ _PART = r"([0-9]{1,9}(?:\.[0-9]{1,9})?)(ms|s|m|h|d)"
 
 _THOUSANDTHS: dict[str, int] = {
     "m": 1,
-    **{letter: 1000 * 1000**power for power, letter in enumerate(["", *"kMGT"])},
-    **{f"{letter}i": 1000 * 1024**power for power, letter in enumerate("KMGT", 1)},
+    **{letter: 1000 * 1000**power for power, letter in enumerate(["", *"kMGTP"])},
+    **{f"{letter}i": 1000 * 1024**power for power, letter in enumerate("KMGTP", 1)},
 }
 
 
@@ -29,14 +29,14 @@ def parse_time_limit(text: str) -> float:
 
 
 def parse_millicores(value: str | float) -> int:
-    return _thousandths(value, "CPU", "2, 0.5 or 500m")
+    return parse_thousandths(value, "CPU", "2, 0.5 or 500m")
 
 
 def parse_bytes(value: str | float) -> int:
-    return (_thousandths(value, "memory", "2Gi or 512Mi") + 999) // 1000
+    return (parse_thousandths(value, "memory", "2Gi or 512Mi") + 999) // 1000
 
 
-def _thousandths(value: str | float, what: str, examples: str) -> int:
+def parse_thousandths(value: str | float, what: str, examples: str) -> int:
     """A quantity in thousandths of its unit, rounded up as Kubernetes rounds it."""
     from fractions import Fraction  # The quick commands parse only durations.
 

@@ -14,9 +14,12 @@ from http.client import HTTPException, HTTPResponse, HTTPSConnection
 from pathlib import Path
 from typing import Any
 
+from anykube.config.pools import POOL_LABEL
 from anykube.errors import ClusterError
 
 Object = dict[str, Any]
+
+UNSIMULATED_NODES = f"/api/v1/nodes?labelSelector=!{POOL_LABEL}"
 
 _REQUEST_TIME = 15
 # A server that has lost its power closes no connection. This is how long that can go unnoticed.

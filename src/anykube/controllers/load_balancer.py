@@ -15,7 +15,7 @@ from pathlib import Path
 
 import msgspec
 
-from anykube.controllers.api import ApiError, Object
+from anykube.controllers.api import UNSIMULATED_NODES, ApiError, Object
 from anykube.controllers.context import Context
 from anykube.errors import ClusterError, DamagedError
 from anykube.files import read_record, write_record
@@ -59,7 +59,7 @@ def read_services(file: Path) -> dict[str, Service]:
 
 def run(context: Context) -> None:
     slices = f"/apis/{context.settings['endpointSlices']}/endpointslices"
-    context.reconcile(LoadBalancers(context).sync, "/api/v1/services", "/api/v1/nodes", slices)
+    context.reconcile(LoadBalancers(context).sync, "/api/v1/services", UNSIMULATED_NODES, slices)
 
 
 class Pool:

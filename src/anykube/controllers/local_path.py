@@ -12,6 +12,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from http import HTTPStatus
 
+from anykube.config.pools import POOL_LABEL
 from anykube.controllers.api import Object
 from anykube.controllers.context import Context
 from anykube.errors import AnykubeError, ClusterError
@@ -106,7 +107,7 @@ class Provisioner:
             if not node_name:
                 raise ClusterError("configuration error, no node was specified")
             node = self._api.request("GET", f"/api/v1/nodes/{node_name}")
-            self._run_in(node_name, "mkdir", "-m", "0777", "-p", "--", path)
+            self._run_in(node, "mkdir", "-m", "0777", "-p", "--", path)
         except ClusterError as error:
             raise ClusterError(f'failed to provision volume with StorageClass "{class_name}": {error}') from None
 
@@ -152,15 +153,18 @@ class Provisioner:
         if not (node := _annotations(volume).get(_MADE_ON) or _hostname_of(volume)):
             raise ClusterError("the volume names no single node")
         # A node that was removed has taken its files with it.
-        if self._api.find(f"/api/v1/nodes/{node}"):
-            self._run_in(node, "rm", "-rf", "--", posixpath.normpath(path))
+        if found := self._api.find(f"/api/v1/nodes/{node}"):
+            self._run_in(found, "rm", "-rf", "--", posixpath.normpath(path))
         options = {"preconditions": {"uid": volume["metadata"]["uid"]}}
         self._api.request("DELETE", address, options, tolerate=HTTPStatus.NOT_FOUND)
         self._context.log(f"deleted {path} on {node}")
 
-    def _run_in(self, node: str, *command: str) -> None:
+    def _run_in(self, its_node: Object, *command: str) -> None:
         from anykube.supervisor.protocol import RunInMachine
 
+        node = its_node["metadata"]["name"]
+        if POOL_LABEL in its_node["metadata"].get("labels", {}):
+            return  # A simulated node has no files, and its pods need none.
         with open(os.devnull, "rb") as nothing, os.fdopen(os.memfd_create("output"), "w+b") as output:  # noqa: PTH123
             streams = [nothing.fileno(), output.fileno(), output.fileno()]
             if self._context.supervisor.ask(RunInMachine(node, [*command], {}, terminal=False), streams) != 0:

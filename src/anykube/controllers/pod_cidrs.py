@@ -9,14 +9,14 @@ from ipaddress import ip_network
 from itertools import chain
 from typing import NoReturn
 
-from anykube.controllers.api import ApiError, Object
+from anykube.controllers.api import UNSIMULATED_NODES, ApiError, Object
 from anykube.controllers.context import Context
 
 _RETRY_PAUSE = 1
 
 
 def run(context: Context) -> NoReturn:
-    context.reconcile(_Allocator(context).sync, "/api/v1/nodes")
+    context.reconcile(_Allocator(context).sync, UNSIMULATED_NODES)
 
 
 class _Allocator:

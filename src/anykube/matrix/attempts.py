@@ -231,6 +231,7 @@ class _AttemptRun:
             runtime_mode=spec.runtime_mode if self._matrix.runtime_modes or spec.runtime_mode != "standalone" else None,
             bridge=spec.bridge or own.bridge,
             addons=self._matrix.addons,
+            simulated_nodes=self._matrix.simulated_nodes,
             host_ports=self._matrix.host_ports,
             prepared_in=base.get(cell.SCRATCH) if self._matrix.prepare else None,
         )

@@ -194,6 +194,7 @@ class Run:
             workers=matrix.workers,
             host_ports=matrix.host_ports,
             addons=matrix.addons,
+            simulated_nodes=matrix.simulated_nodes,
         )
 
     def _run_cells(self, shared: Shared, waiting: list[ReadyCell]) -> None:

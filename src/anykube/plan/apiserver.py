@@ -6,11 +6,13 @@ Under `anykube test` it also keeps an audit log, which becomes evidence for `com
 from dataclasses import replace
 
 from anykube import goyaml
-from anykube.plan import etcd
+from anykube.plan import etcd, replacements
 from anykube.plan.context import Context, api_endpoint, installed
 from anykube.plan.model import (
     ADMIN,
+    BULK_USER,
     CONTROLLERS_USER,
+    KWOK_USER,
     PKI,
     BridgePlan,
     Certificate,
@@ -27,18 +29,15 @@ AUDIT_LOGS = "anykube-audit"
 """The directory of a control plane's /var/log that has the audit logs."""
 
 _POLICY_FILE = "/etc/kubernetes/anykube-audit-policy.yaml"
-_POLICY = {
-    "apiVersion": "audit.k8s.io/v1",
-    "kind": "Policy",
-    "omitStages": ["RequestReceived"],
-    "rules": [
-        {"level": "None", "users": ["system:apiserver", CONTROLLERS_USER]},
-        # A test may ask for nothing but discovery or /metrics, and has then used its cluster all the same.
-        {"level": "Metadata", "users": [ADMIN], "nonResourceURLs": ["*"]},
-        {"level": "None", "nonResourceURLs": ["*"]},
-        {"level": "Metadata"},
-    ],
-}
+# Reports pass over them anyway, and they call several times for each of what may be thousands of nodes.
+_PER_NODE_CONTROLLERS = [f"system:serviceaccount:kube-system:{name}-controller" for name in ("node", "ttl")]
+_RULES = [
+    {"level": "None", "users": ["system:apiserver", CONTROLLERS_USER, KWOK_USER, BULK_USER]},
+    # A test may ask for nothing but discovery or /metrics, and has then used its cluster all the same.
+    {"level": "Metadata", "users": [ADMIN], "nonResourceURLs": ["*"]},
+    {"level": "None", "nonResourceURLs": ["*"]},
+    {"level": "Metadata"},
+]
 
 
 def plan(context: Context) -> Component:
@@ -137,8 +136,11 @@ def record_calls(server: Component, context: Context) -> Component:
         return server
     directory = f"/var/log/{AUDIT_LOGS}"
     flags = {"audit-policy-file": _POLICY_FILE, "audit-log-path": f"{directory}/audit.log"}
+    is_stock = not replacements.wanted(context.cluster, "kube-controller-manager").binary
+    rules = [*([{"level": "None", "users": _PER_NODE_CONTROLLERS}] if is_stock else []), *_RULES]
+    policy = {"apiVersion": "audit.k8s.io/v1", "kind": "Policy", "omitStages": ["RequestReceived"], "rules": rules}
     return replace(
         server.with_arguments(as_arguments(flags)),
-        files=server.files | {_POLICY_FILE: goyaml.dump(_POLICY)},
+        files=server.files | {_POLICY_FILE: goyaml.dump(policy)},
         volumes=(*server.volumes, Volume(directory, directory, create=True, name="anykube-audit")),
     )

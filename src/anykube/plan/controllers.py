@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from anykube import goyaml
-from anykube.plan import replacements
+from anykube.plan import replacements, simulated
 from anykube.plan.context import Context, installed
 from anykube.plan.model import PKI, Certificate, Component, Kubeconfig, Stage, as_arguments, flag_name
 from anykube.plan.network import API_PORT, url
@@ -29,8 +29,8 @@ def controller_manager(context: Context) -> Component:
         # Each controller asks for its own credentials at the start, which takes seconds at the default rate.
         "kube-api-qps": "200",
         "kube-api-burst": "400",
-        # A node that has turned Ready keeps its taint until the next pass.
-        "node-monitor-period": "500ms",
+        **simulated.client_flags(context.cluster),
+        **simulated.monitor_flags(context.cluster),
     }
     if not context.highly_available:
         # If it asks for its lease before the API server can give it, it would not ask again for up to 4.4 s.
@@ -39,10 +39,12 @@ def controller_manager(context: Context) -> Component:
 
 
 def scheduler(context: Context) -> Component:
-    stock = _controller(context, "scheduler", {})
+    stock = _controller(context, "scheduler", simulated.client_flags(context.cluster))
     if not replacements.wanted(context.cluster, stock.name).config:
         return stock
-    config = replacements.with_own_config(context, stock.name, {"leaderElection": {"leaderElect": True}})
+    limit = {"clientConnection": simulated.RATE_LIMIT} if context.cluster.pools else {}
+    defaults = {"leaderElection": {"leaderElect": True}, **limit}
+    config = replacements.with_own_config(context, stock.name, defaults)
     # With a config, the scheduler passes over the flags that the config has fields for.
     config = merge(config, {"clientConnection": {"kubeconfig": stock.credentials[0].path}})
     arguments = [argument for argument in stock.arguments if flag_name(argument) not in ("kubeconfig", "leader-elect")]

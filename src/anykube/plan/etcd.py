@@ -37,6 +37,9 @@ def plan(context: Context) -> Component:
     if context.cluster.disposable:
         # Only a crash of the host can lose the writes, and this cluster would not outlive one.
         flags["unsafe-no-fsync"] = "true"
+    if context.cluster.pools and not (context.settings.extras["etcd"].environment or context.patch_files):
+        # The history of a few minutes of scheduling can pass the default of 2 GiB. The user's variable would clash.
+        flags["quota-backend-bytes"] = str(8 * 2**30)
     if len(members) == 1 and not _has_own_timing(context):
         # Even alone, it waits for up to one timeout before it elects itself.
         flags |= _QUICK_ELECTION

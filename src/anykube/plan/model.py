@@ -17,6 +17,9 @@ ADMIN = "kubernetes-admin"
 MASTERS = ("system:masters",)
 """The groups of whoever needs no RBAC, as anykube itself does while a cluster starts."""
 CONTROLLERS_USER = "anykube:controllers"
+KWOK_USER = "anykube:kwok"
+BULK_USER = "anykube:bulk"
+"""Who anykube is when it makes thousands of Nodes or pods."""
 CA_BUNDLE = "<the cluster's CA>"
 """As a value in a planned object, it stands for the cluster's CA certificate in base64, which no plan can know."""
 
@@ -31,6 +34,7 @@ class Stage(StrEnum):
     API_READY = "kube-apiserver is ready"
     REGISTERED = "its node has registered"
     JOINED = "all nodes have joined"
+    LEASES_RELEASED = "nobody holds the leases of the simulated nodes"
 
 
 @dataclass(frozen=True)
@@ -189,11 +193,13 @@ class Controller:
 
 @dataclass(frozen=True)
 class TlsSecret:
-    """A Secret with a new key, and a certificate for `host` that nobody trusts."""
+    """A Secret with a new key, and a certificate for `host`."""
 
     name: str
     namespace: str
     host: str
+    is_trusted: bool = False
+    """Whether the cluster's CA signs it. If not, nobody trusts it."""
 
 
 @dataclass(frozen=True)

@@ -19,6 +19,11 @@ def labels(context: Context) -> dict[str, str]:
 
 
 def taints(context: Context) -> list[Manifest]:
+    own = {(taint.key, taint.effect): taint.manifest() for taint in context.node.taints}
+    return [*(each for each in _kubeadms_taints(context) if (each["key"], each["effect"]) not in own), *own.values()]
+
+
+def _kubeadms_taints(context: Context) -> list[Manifest]:
     if context.node_settings.taints is not None:
         return context.node_settings.taints
     keys = [*([_MASTER] if context.minor < 25 else []), *([_CONTROL_PLANE] if context.minor >= 24 else [])]

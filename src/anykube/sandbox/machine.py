@@ -6,7 +6,7 @@ import subprocess
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from functools import partial
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import Any, TypeVar
 
 from anykube.errors import ClusterError
@@ -102,6 +102,22 @@ class Machine:
             self.thaw()
         self._tell_runc("delete", "--force", to="stop")
 
+    def follow(self, spec: MachineSpec) -> list[str]:
+        """Give a running machine the packages and planned files of a new spec. All else waits for its next boot.
+
+        Returns the services that were started before their command last changed.
+        """
+        self._require_running()
+        for mount in spec.mounts:
+            if mount not in self.spec.mounts and PurePosixPath(mount.target).parent == PurePosixPath(PACKAGES):
+                self._with_namespace(partial(linux.mount_read_only_in, source=mount.source, target=mount.target), "mnt")
+        rootfs.follow_spec(self.root, spec)
+        self.spec = spec
+        started = {file.stem: file.stat().st_mtime_ns for file in self._state.glob("*.pid")}
+        return [
+            name for name in spec.services if name in started and rootfs.changed_at(self.root, name) > started[name]
+        ]
+
     def freeze(self) -> None:
         self._tell_runc("pause", to="freeze")
         self.frozen = True
@@ -169,8 +185,8 @@ class Machine:
         if result.returncode != 0:
             raise ClusterError(f"{self.spec.name} did not {to}: {result.stderr.strip()}")
 
-    def _with_namespace(self, function: Callable[[int], T]) -> T:
-        namespace = os.open("ns/net", os.O_RDONLY, dir_fd=self._process)
+    def _with_namespace(self, function: Callable[[int], T], kind: str = "net") -> T:
+        namespace = os.open(f"ns/{kind}", os.O_RDONLY, dir_fd=self._process)
         try:
             return function(namespace)
         finally:

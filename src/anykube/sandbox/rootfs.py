@@ -26,6 +26,7 @@ SUBSTITUTES = "/etc/anykube/substitutes"
 STATE = "/var/lib/anykube"
 INIT_LOG = "/var/log/init.log"
 
+_SERVICES = "/etc/anykube/services"
 _OUR_HOSTS = "/etc/anykube/hosts"
 _LEDGER = "/etc/anykube/files.json"
 _LEDGER_SCHEMA = 1
@@ -78,7 +79,7 @@ def make_base(root: Path, hostname: str) -> None:
 
 
 def follow_spec(root: Path, spec: MachineSpec) -> None:
-    """Write the planned files that have changed, and remove those that are no longer planned. The machine is off."""
+    """Write the planned files that have changed, and remove those that are no longer planned."""
     for path in (_LEDGER, STATE, INIT_LOG):
         if not is_contained(root, path):
             raise ClusterError(
@@ -111,6 +112,13 @@ def follow_spec(root: Path, spec: MachineSpec) -> None:
     write_hosts(root, spec.hosts)
     _merge_usr(root)
     _make_directories_and_links(root, spec)
+
+
+def changed_at(root: Path, service: str) -> int:
+    """When a service's command was last written, in nanoseconds."""
+    with suppress(FileNotFoundError):
+        return inside(root, f"{_SERVICES}/{service}").lstat().st_mtime_ns
+    return 0
 
 
 def write_hosts(root: Path, content: str) -> None:
@@ -213,7 +221,7 @@ def _service_scripts(spec: MachineSpec) -> dict[str, File]:
         exports = "".join(f"export {name}={shlex.quote(value)}\n" for name, value in service.environment.items())
         return f"{exports}exec " + " \\\n    ".join(map(shlex.quote, service.command)) + "\n"
 
-    return {f"/etc/anykube/services/{name}": File(script(service)) for name, service in spec.services.items()}
+    return {f"{_SERVICES}/{name}": File(script(service)) for name, service in spec.services.items()}
 
 
 def _source_of(file: File) -> str:

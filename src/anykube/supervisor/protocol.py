@@ -60,6 +60,13 @@ class Boot(Request[None], tag="boot"):
     version: int = 2
 
 
+class Follow(Request[list[str]], tag="follow"):
+    """Bring a running machine's packages and files in line with `spec`, and list the services that need a restart."""
+
+    spec: MachineSpec
+    version: int = 2
+
+
 class Halt(Request[None], tag="halt"):
     """Cut a machine's power. `discard` also removes its files."""
 
@@ -194,9 +201,15 @@ class ShareHostPort(Request[None], tag="share_host_port"):
 
 
 class OpenEgress(Request[None], tag="open_egress"):
-    """Connect the cluster's network to the outside. Traffic for `private_subnets` never leaves."""
+    """Connect the cluster's network to the outside."""
 
-    private_subnets: list[str]
+    version: int = 2
+
+
+class KeepInside(Request[None], tag="keep_inside"):
+    """Never let traffic for these subnets take the way out."""
+
+    subnets: list[str]
     version: int = 2
 
 

@@ -99,6 +99,9 @@ class Server:
                 }
             case protocol.Boot(spec):
                 self._boot(spec)
+            case protocol.Follow(spec):
+                with self._power:
+                    return self._machine(spec.name).follow(spec)
             case protocol.Halt(machine, discard):
                 self._halt(machine, discard=discard)
             case protocol.Pause(machine, paused):
@@ -134,8 +137,11 @@ class Server:
                 self._supplier.environment = environment
             case protocol.ShareHostPort(address, port):
                 start_relay(self._network.call(lambda: listen(address, port)), ("localhost", port))
-            case protocol.OpenEgress(private_subnets):
-                self._open_egress(private_subnets)
+            case protocol.OpenEgress():
+                self._network.open_egress(self._setup.program("slirp4netns", "slirp4netns"))
+            case protocol.KeepInside(subnets):
+                for subnet in subnets:
+                    self._network.keep_inside(subnet)
             case protocol.ServeNames(address):
                 upstream = resolver_of_host if request.asks_host else None
                 self._network.serve_names(Resolver(partial(self._names, request), upstream), address)
@@ -215,11 +221,6 @@ class Server:
         host, targets = self._machine(request.machine), [(server, request.port) for server in request.servers]
         balancer = partial(Balancer, servers=targets, path=request.health_path, timeout=self._setup.timeout_factor)
         host.close_at_halt(host.in_network(lambda: balancer(listen("", request.port))).close)
-
-    def _open_egress(self, private_subnets: list[str]) -> None:
-        for subnet in private_subnets:
-            self._network.keep_inside(subnet)
-        self._network.open_egress(self._setup.program("slirp4netns", "slirp4netns"))
 
     def _names(self, request: protocol.ServeNames) -> Names:
         names = {name: [ip_address(address)] for name, address in request.names.items()}

@@ -6,7 +6,7 @@ from typing import Any
 
 from anykube import goyaml
 from anykube.errors import InputError
-from anykube.plan import images, rbac, replacements
+from anykube.plan import images, rbac, replacements, simulated
 from anykube.plan.context import Context, installed
 from anykube.plan.model import Addon, Component, Kubeconfig, Manifest, Stage
 from anykube.settings import PACKAGES
@@ -97,6 +97,7 @@ def _daemon_set(context: Context) -> Manifest:
         "priorityClassName": "system-node-critical",
         "nodeSelector": {"kubernetes.io/os": "linux"},
         "tolerations": [*critical, {"operator": "Exists"}],
+        **simulated.kept_off(context.cluster),
         "containers": [container],
         "volumes": [
             {"name": "kube-proxy", "configMap": {"name": "kube-proxy"}},

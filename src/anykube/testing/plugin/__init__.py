@@ -43,6 +43,8 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         group.addoption(option, metavar=metavar, help=help)
     addon = "Install this add-on in the clusters. You may repeat this option."
     group.addoption("--anykube-addon", action="append", metavar="NAME", help=addon)
+    simulated = "Add this many nodes that kwok simulates to the clusters."
+    group.addoption("--anykube-simulated-nodes", type=int, metavar="N", help=simulated)
     standby = "Use clusters that the last run started ahead, and start the next run's."
     group.addoption("--anykube-standby", action="store_true", default=None, help=standby)
 
@@ -121,7 +123,7 @@ def _scheduler_by_cell(config: pytest.Config, log: Any, cells: list[str]) -> Any
 
 
 def _has_options(config: pytest.Config) -> bool:
-    names = ("kubernetes", "runtime_mode", "cluster_config", "addon", "standby")
+    names = ("kubernetes", "runtime_mode", "cluster_config", "addon", "simulated_nodes", "standby")
     return any(config.getoption(f"anykube_{name}") is not None for name in names)
 
 

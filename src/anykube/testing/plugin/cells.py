@@ -15,6 +15,7 @@ from anykube.config.loader import load_cluster
 from anykube.config.spec import ClusterSpec, parse_addons, parse_runtime_mode, parse_runtime_modes
 from anykube.errors import InputError
 from anykube.progress import Progress
+from anykube.text import counted
 from anykube.versions import Version
 
 _MINOR = r"v?1\.([0-9]{1,6})"
@@ -30,6 +31,7 @@ class Cell:
     existing: str | None = None
     """The cluster that `anykube test` or `anykube exec` runs us on."""
     addons: tuple[str, ...] = ()
+    simulated_nodes: int = 0
 
 
 class _OnStandardError(Progress):
@@ -50,6 +52,7 @@ def cells_for(config: pytest.Config) -> list[Cell]:
         config_path(config),
     )
     addons = parse_addons(config.getoption("anykube_addon") or ())
+    simulated = config.getoption("anykube_simulated_nodes") or 0
     if os.environ.get("ANYKUBE_KUBERNETES"):
         cluster = ManagedCluster.get(settings.default_cluster())
         if (versions, modes, path) != (None, None, None):
@@ -67,18 +70,27 @@ def cells_for(config: pytest.Config) -> list[Cell]:
                 f"pytest runs on the cluster {cluster.name}, which lacks the add-on {lacking[0]}",
                 remedy=f"Give --addon to `anykube test`, or run: anykube add addon {' '.join(lacking)}",
             )
+        if simulated > (had := len(cluster.spec.simulated)):
+            raise InputError(
+                f"pytest runs on the cluster {cluster.name}, which has {counted(had, 'simulated node')}",
+                remedy="Give --simulated-nodes to `anykube test`, or run: anykube add node --simulated --count N",
+            )
         mode = cluster.spec.runtime_mode
         return [Cell(f"{cluster.version.series}-{mode}", cluster.version, mode, existing=cluster.name)]
 
     progress = _OnStandardError()
     spec = load_cluster(path, Progress(), default_name="pytest") if path else ClusterSpec.with_workers("pytest", 0)
+    if simulated:
+        spec.with_simulated(simulated)
     own = spec.nodes[0].kubernetes or spec.kubernetes
     cells = []
     for selector in [own] if versions is None else binaries.expand(versions, progress):
         found = binaries.locate(selector, progress)
         for mode in [spec.runtime_mode] if modes is None else parse_runtime_modes(modes):
             picked = None if versions is None else found
-            cells.append(Cell(f"{selector}-{mode}", found.version, mode, picked, addons=addons))
+            cells.append(
+                Cell(f"{selector}-{mode}", found.version, mode, picked, addons=addons, simulated_nodes=simulated)
+            )
     return cells
 
 

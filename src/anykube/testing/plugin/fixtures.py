@@ -198,7 +198,12 @@ def _create(cell: "Cell", config: "ConfigSource | None", pytestconfig: pytest.Co
 
             return claim_or_create(name, version, cell, config, pytestconfig)
         return Cluster.create(
-            name, kubernetes=version, runtime_mode=cell.runtime_mode, config=config, addons=cell.addons
+            name,
+            kubernetes=version,
+            runtime_mode=cell.runtime_mode,
+            config=config,
+            addons=cell.addons,
+            simulated_nodes=cell.simulated_nodes,
         ).__enter__()
     except AnykubeError as error:
         raise _failure(str(error)) from None

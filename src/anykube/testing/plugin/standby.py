@@ -44,6 +44,7 @@ def claim_or_create(
         workers=0,
         host_ports=(),
         addons=cell.addons,
+        simulated_nodes=cell.simulated_nodes,
     )
     pinned = pin_versions(spec.with_runtime_mode(cell.runtime_mode), progress)
     require_possible(pinned.spec)

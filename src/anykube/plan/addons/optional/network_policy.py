@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from anykube import settings
-from anykube.plan import workloads
+from anykube.plan import simulated, workloads
 from anykube.plan.context import Context, api_endpoint
 from anykube.plan.model import Addon, Manifest, ProgramImage, Readiness, as_arguments
 from anykube.plan.network import API_PORT
@@ -86,5 +86,6 @@ def _pod(context: Context) -> Manifest:
         "priorityClassName": "system-node-critical",
         "nodeSelector": {"kubernetes.io/os": "linux"},
         "tolerations": [{"operator": "Exists"}],
+        **simulated.kept_off(context.cluster),
         "containers": [container],
     }

@@ -1,0 +1,1 @@
+"""`bench schedule`: how quickly a scheduler binds pods to simulated nodes, and what that costs it."""
