@@ -38,6 +38,7 @@ docs: .venv/installed
 
 bench: .venv/installed
 	$(BIN)/python benchmarks/start --chart docs/explanation/start.svg
+	$(BIN)/python benchmarks/scale
 
 demo: .venv/installed
 	PATH="$(CURDIR)/$(BIN):$$PATH" anykube test -f examples/whereami/anykube.yaml -k 1.22,1.34

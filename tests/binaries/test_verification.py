@@ -30,10 +30,11 @@ def complete(upstream, monkeypatch):
         monkeypatch.setitem(RECIPES["busybox"].upstream.digests, upstream.arch, digest)
     for version in (digests := RECIPES["gateway-api"].upstream.digests):
         monkeypatch.setitem(digests, version, upstream.publish_gateway_api(version, b"kind: List\n"))
-    image = RECIPES["metrics-server"].upstream
-    digest = upstream.publish_image(image.repository, "metrics-server")
-    for version in image.digests:
-        monkeypatch.setitem(image.digests, version, digest)
+    for name, path in (("metrics-server", "metrics-server"), ("kwok", "usr/local/bin/kwok")):
+        image = RECIPES[name].upstream
+        digest = upstream.publish_image(image.repository, path)
+        for version in image.digests:
+            monkeypatch.setitem(image.digests, version, digest)
     return upstream
 
 

@@ -5,7 +5,7 @@ import os
 import shutil
 import subprocess
 import sys
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 
 import pytest
@@ -51,7 +51,11 @@ def test_a_record_of_each_schema_opens_whole(schema, tmp_path):
     assert [packages["kubernetes"].version for packages in record.packages.values()] == ["v1.34.3", "v1.30.3"]
     # The same config made each of them.
     _, newest = opened(stored.SCHEMA, tmp_path)
-    assert (record.spec, record.network, record.patch_files) == (newest.spec, newest.network, newest.patch_files)
+    assert (record.network, record.patch_files) == (newest.network, newest.patch_files)
+    # All but the first also have simulated nodes and a taint.
+    nodes = tuple(replace(node, taints=()) for node in newest.spec.nodes)
+    assert record.spec == (replace(newest.spec, pools=(), nodes=nodes) if schema == 1 else newest.spec)
+    assert (list(newest.spec.simulated), str(newest.spec.nodes[1].taints[0])) == ([1, 3], "dedicated=db:NoSchedule")
     assert (record.packages, record.kubeconfigs) == (newest.packages, ["/home/user/.kube/config"])
 
 

@@ -32,6 +32,7 @@ VARIANTS = {
     "ipv6": replace(PLAIN, networking=IPV6),
     "dual-stack": replace(PLAIN, networking=DUAL_STACK),
     "bridge": PLAIN.with_bridge(True),
+    "simulated-nodes": PLAIN.with_simulated(1000),
     "no-fast-start": replace(PLAIN, fast_start=False),
     **{f"runtime-{mode}": WITH_AGENT.with_runtime_mode(mode) for mode in get_args(RuntimeMode)},
 }
@@ -42,7 +43,7 @@ def planned(minor):
 
 
 def planned_exactly(minor, spec=PLAIN):
-    return goyaml.dump(describe(plan_cluster(spec.with_version(f"v1.{minor}.0"), Host())))
+    return goyaml.dump(describe(plan_cluster(spec.with_version(f"v1.{minor}.0"), Host(memory=2**34))))
 
 
 def located(text):

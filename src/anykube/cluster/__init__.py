@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from anykube.cluster.bare import BareServer as BareServer
     from anykube.cluster.bulk import Bulk as Bulk
     from anykube.cluster.bulk import Call as Call
+    from anykube.cluster.bulk import Metadata as Metadata
     from anykube.cluster.bulk import Refused as Refused
     from anykube.cluster.client import Api as Api
     from anykube.cluster.client import NotYet as NotYet
@@ -39,7 +40,7 @@ if TYPE_CHECKING:
 else:
     _OFFERED = {
         "bare": ("BareServer",),
-        "bulk": ("Bulk", "Call", "Refused"),
+        "bulk": ("Bulk", "Call", "Metadata", "Refused"),
         "client": ("Api", "NotYet"),
         "cluster": ("Cluster", "Node"),
         "create": ("create_cluster", "fetch_packages", "reserve"),

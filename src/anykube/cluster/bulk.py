@@ -29,7 +29,7 @@ METADATA_LIST = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v
 
 _CONNECTIONS = 8
 _PATIENCE = 120
-_RETRY_PAUSE = 0.25
+_RETRY_PAUSE, _REWATCH_PAUSE = 0.25, 0.01
 _METADATA = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json"
 _PASSING = (HTTPStatus.TOO_MANY_REQUESTS, *range(HTTPStatus.BAD_GATEWAY, 600))
 # What a repeated request gets, if the first has had its effect.
@@ -44,14 +44,18 @@ class Call(NamedTuple):
     body: object = None
 
 
-class Metadata(msgspec.Struct):
-    name: str
+class Metadata(msgspec.Struct, rename="camel"):
+    name: str = ""
     namespace: str = ""
-    labels: dict[str, str] = {}
+    resource_version: str = ""
 
 
 class _Named(msgspec.Struct):
     metadata: Metadata
+
+
+class _Change(msgspec.Struct):
+    object: _Named
 
 
 class _List(msgspec.Struct, Generic[T]):
@@ -69,7 +73,7 @@ class Bulk:
     def of(cls, cluster: ClusterState) -> Self:
         return cls(cluster.api_url, Keys(cluster.directory.keys).client_tls(BULK_USER, MASTERS))
 
-    def send(self, calls: Iterable[Call], done: Callable[[Call], None] = lambda _call: None) -> None:
+    def send(self, calls: Iterable[Call]) -> None:
         """Make some calls side by side, roughly in their order. The first that the server refuses ends the rest."""
         waiting, turn, over = iter(calls), threading.Lock(), threading.Event()
 
@@ -81,7 +85,6 @@ class Bulk:
                             if not (call := next(waiting, None)):
                                 return
                         self._exchange(connection, call, _METADATA)
-                        done(call)
             except BaseException:
                 over.set()
                 raise
@@ -107,19 +110,37 @@ class Bulk:
         return [each.metadata for each in listing.items or ()]
 
     @contextmanager
-    def watch(self, path: str) -> Iterator[tuple[Iterable[bytes], Callable[[], None]]]:
-        """The lines of a watch of objects' metadata, and a function with which another thread can end them."""
-        with closing(self._connection()) as connection:
-            try:
-                connection.request("GET", f"{path}&watch=true", headers=_headers("GET", _METADATA))
-                own_socket = connection.sock
-                with connection.getresponse() as answer:
-                    if answer.status != HTTPStatus.OK:
-                        raise _refusal(Call("GET", path), answer.status, answer.read())
-                    own_socket.settimeout(None)
-                    yield answer, lambda: socket.socket.shutdown(own_socket, socket.SHUT_RDWR)
-            except (OSError, HTTPException) as error:
-                raise ClusterError(f"the API server did not answer: {error}") from None
+    def following(self, path: str, see: Callable[[Metadata], None]) -> Iterator[None]:
+        """Call `see` from another thread, for each object of a selection and each change, while the block lasts."""
+        over, sockets = threading.Event(), list[socket.socket]()
+
+        def follow() -> None:
+            version = "0"
+            # A busy server ends a watch that it cannot keep up with.
+            while not over.is_set():
+                with suppress(OSError, HTTPException, msgspec.DecodeError), closing(self._connection()) as connection:
+                    query = f"{path}&watch=true&resourceVersion={version}"
+                    connection.request("GET", query, headers=_headers("GET", _METADATA))
+                    sockets[:] = [connection.sock]
+                    with connection.getresponse() as answer:
+                        for line in answer if answer.status == HTTPStatus.OK and not over.is_set() else ():
+                            # An error has no name and no version, and so the next watch begins afresh.
+                            metadata = msgspec.json.decode(line, type=_Change).object.metadata
+                            version = metadata.resource_version or "0"
+                            if metadata.name:
+                                see(metadata)
+                over.wait(_REWATCH_PAUSE)
+
+        (follower := threading.Thread(target=follow, daemon=True)).start()
+        try:
+            yield
+        finally:
+            over.set()
+            for each in sockets[:]:
+                with suppress(OSError):
+                    # Below TLS, which belongs to the thread that reads.
+                    socket.socket.shutdown(each, socket.SHUT_RDWR)
+            follower.join()
 
     def _connection(self) -> HTTPSConnection:
         return HTTPSConnection(self._address, timeout=self._patience, context=self._tls)

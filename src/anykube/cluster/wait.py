@@ -284,7 +284,8 @@ def _pods_of(api: Api, workload: Manifest) -> list[Manifest]:
 
 def _log_of_pod(api: Api, pod: Manifest) -> str:
     path = f"/api/v1/namespaces/{pod['metadata']['namespace']}/pods/{pod['metadata']['name']}/log"
-    return quote_log(api.request("GET", path).text)
+    worst = min(pod["status"]["containerStatuses"], key=lambda each: (each["ready"], -each["restartCount"]))
+    return quote_log(api.request("GET", f"{path}?container={worst['name']}").text)
 
 
 def probe_passes(api: Api, cluster: ClusterState, node: str, readiness: Readiness, probe: Probe) -> None:

@@ -11,7 +11,6 @@ from typing import Any
 
 from anykube import settings
 from anykube.bench.schedule import binding, usage
-from anykube.bench.schedule.binding import Timing
 from anykube.bench.schedule.workloads import LABEL, Load, Node, Workload, finished
 from anykube.cluster import Bulk, Call, ManagedCluster, Refused, new_id
 from anykube.config.pools import KWOK_TAINT, POOL_LABEL, ZONE_LABEL
@@ -124,7 +123,7 @@ class _Benchmark:
             after = scheduler.usage(self._cluster) if scheduler else None
         values = {
             "pods/s": len(pods) / timing.seconds,
-            **{f"p{p}-ns": _percentile(timing, p) * 1e9 for p in _PERCENTILES},
+            **{f"p{p}-ns": timing.percentile(p) * 1e9 for p in _PERCENTILES},
         }
         if not (scheduler and before and after):
             return values
@@ -182,10 +181,6 @@ class _Benchmark:
             time.sleep(_POLL)
         self._progress.note(f"The scheduler {name} is {found.title}")
         return found
-
-
-def _percentile(timing: Timing, percent: int) -> float:
-    return timing.latencies[math.ceil(len(timing.latencies) * percent / 100) - 1]
 
 
 def _look_at_nodes(api: Bulk) -> tuple[int, list[Node]]:

@@ -1,20 +1,17 @@
-"""One run: making pods as quickly as the API takes them, and timing each until it is bound."""
+"""One run: making pods as quickly as the API takes them, and timing their bindings."""
 
+import math
 import threading
 import time
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Sequence
 from dataclasses import dataclass
 from http import HTTPStatus
-from http.client import HTTPException
 from typing import Any
 
-import msgspec
-
 from anykube.bench.schedule.workloads import LABEL
-from anykube.cluster import Bulk, Call, Refused
-from anykube.errors import AnykubeError, ClusterError, InputError
+from anykube.cluster import Bulk, Call, Metadata, Refused
+from anykube.errors import AnykubeError, InputError
 from anykube.plan.model import Manifest
 from anykube.text import one_line
 
@@ -29,33 +26,24 @@ class NeverBound(AnykubeError):
 
 @dataclass(frozen=True)
 class Timing:
-    seconds: float
-    """From the first pod's creation to the last one's binding."""
     latencies: list[float]
-    """From each pod's creation to its binding, shortest first."""
+    """The seconds from the start of the run until each pod was bound, shortest first.
+
+    They are not counted from each pod's creation. A busy machine delays that too, which would hide the slowness, and
+    the small rest varies three times as much from run to run.
+    """
+
+    @property
+    def seconds(self) -> float:
+        return self.latencies[-1]
+
+    def percentile(self, percent: int) -> float:
+        return self.latencies[math.ceil(len(self.latencies) * percent / 100) - 1]
 
 
-class _Metadata(msgspec.Struct):
-    name: str = ""
-
-
-class _Object(msgspec.Struct):
-    metadata: _Metadata
-
-
-class _Event(msgspec.Struct):
-    object: _Object
-
-
-def create(api: Bulk, namespace: str, pods: Sequence[Manifest], began: dict[str, float] | None = None) -> None:
-    def calls() -> Iterator[Call]:
-        for pod in pods:
-            if began is not None:
-                began[pod["metadata"]["name"]] = time.monotonic()
-            yield Call("POST", f"/api/v1/namespaces/{namespace}/pods", pod)
-
+def create(api: Bulk, namespace: str, pods: Sequence[Manifest]) -> None:
     try:
-        api.send(calls())
+        api.send(Call("POST", f"/api/v1/namespaces/{namespace}/pods", pod) for pod in pods)
     except Refused as error:
         if error.status < HTTPStatus.INTERNAL_SERVER_ERROR:
             raise InputError(error.message) from None
@@ -65,36 +53,23 @@ def create(api: Bulk, namespace: str, pods: Sequence[Manifest], began: dict[str,
 def bind(api: Bulk, namespace: str, pods: Sequence[Manifest], *, patience: float) -> Timing:
     """Make pods that share one value of `LABEL`. It fails if none is bound for `patience` seconds while some wait."""
     ours = f"/api/v1/namespaces/{namespace}/pods?labelSelector={LABEL}={pods[0]['metadata']['labels'][LABEL]}"
-    began: dict[str, float] = {}
     bound: dict[str, float] = {}
-    with api.watch(f"{ours}&fieldSelector=spec.nodeName!=&resourceVersion=0") as (lines, hang_up):
+    done = threading.Event()
 
-        def follow() -> None:
-            with suppress(OSError, HTTPException, msgspec.DecodeError):
-                for line in lines:
-                    if name := msgspec.json.decode(line, type=_Event).object.metadata.name:
-                        bound.setdefault(name, time.monotonic())
-                    if len(bound) == len(pods):
-                        return
+    def see(pod: Metadata) -> None:
+        bound.setdefault(pod.name, time.monotonic())
+        if len(bound) == len(pods):
+            done.set()
 
-        (watcher := threading.Thread(target=follow, daemon=True)).start()
-        try:
-            create(api, namespace, pods, began)
-            last = time.monotonic()
-            while watcher.is_alive():
-                last = max([last, *bound.copy().values()])
-                if (left := last + patience - time.monotonic()) <= 0:
-                    raise _never_bound(
-                        api, f"{ours}&fieldSelector=spec.nodeName=", len(pods) - len(bound), len(pods), patience
-                    )
-                watcher.join(left)
-        finally:
-            with suppress(OSError):
-                hang_up()
-            watcher.join()
-    if len(bound) < len(pods):
-        raise ClusterError("the API server ended the watch of the pods, so their times are unknown")
-    return Timing(max(bound.values()) - min(began.values()), sorted(bound[name] - began[name] for name in began))
+    with api.following(f"{ours}&fieldSelector=spec.nodeName!=", see):
+        began = time.monotonic()
+        create(api, namespace, pods)
+        last = time.monotonic()
+        while not done.wait(last + patience - time.monotonic()):
+            if (last := max([last, *bound.copy().values()])) + patience <= time.monotonic():
+                pending = f"{ours}&fieldSelector=spec.nodeName="
+                raise _never_bound(api, pending, len(pods) - len(bound), len(pods), patience)
+    return Timing(sorted(moment - began for moment in bound.values()))
 
 
 def _never_bound(api: Bulk, pending: str, missing: int, total: int, patience: float) -> NeverBound:

@@ -64,30 +64,17 @@ def from_template(path: Path) -> Workload:
     pod = next(filter(_is_pod, (root, *(_below(root, keys) for keys in _TEMPLATE_PATHS))), None)
     if not isinstance(pod, dict):
         problems.stop(place, "this has no pod with containers. Give a Pod, a Deployment, a Job or the like.")
-    metadata, spec = pod.get("metadata") or {}, pod["spec"]
-    if spec.get("nodeName"):
+    kept = {key: value for key in ("labels", "annotations") if (value := _below(pod, ("metadata", key)))}
+    pod = {"metadata": kept, "spec": pod["spec"]}
+    if pod["spec"].get("nodeName"):
         problems.add(place, "this pod has a nodeName, so no scheduler would see it")
-    kept = (
-        {key: metadata[key] for key in ("labels", "annotations") if metadata.get(key)}
-        if isinstance(metadata, dict)
-        else {}
-    )
-    shapes = (
-        (metadata, dict),
-        (kept.get("labels"), dict),
-        (spec.get("tolerations"), list),
-        (_below(spec, ["affinity"]), dict),
-        (spec.get("nodeSelector"), dict),
-    )
-    if not all(isinstance(value, kind | None) for value, kind in shapes):
-        problems.add(place, "this pod's metadata, labels, tolerations, affinity or nodeSelector has the wrong form")
+    try:
+        finished(pod, name="", run="", scheduler=None)
+    except (TypeError, AttributeError):
+        problems.add(place, "this pod's labels, tolerations or affinity have the wrong form")
     problems.raise_any()
     namespace = _below(root, ("metadata", "namespace"))
-    return Workload(
-        "template",
-        lambda count, _nodes: Load([{"metadata": kept, "spec": spec}] * count),
-        str(namespace) if namespace else None,
-    )
+    return Workload("template", lambda count, _nodes: Load([pod] * count), str(namespace) if namespace else None)
 
 
 def finished(pod: Manifest, *, name: str, run: str, scheduler: str | None) -> Manifest:

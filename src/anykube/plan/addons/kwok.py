@@ -30,6 +30,7 @@ _IS_READY = f'({_TRUE_CONDITIONS} | any(. == "Ready"))'
 _GATES_ARE_OPEN = f"([.spec.readinessGates[]?.conditionType] - {_TRUE_CONDITIONS} == [])"
 _IS_OF_A_JOB = '([.metadata.ownerReferences[]?.kind] | any(. == "Job"))'
 _IS_ENDING = "(.metadata.deletionTimestamp != null)"
+_IS_IN_GRACE = "(.metadata.deletionGracePeriodSeconds > 0)"
 _HAS_FINALIZERS = "(.metadata.finalizers != null)"
 _IS_ACTIVE = '(.status.phase == "Pending" or .status.phase == "Running")'
 
@@ -98,5 +99,5 @@ def stages() -> list[Manifest]:
         of_pods("readiness", f"{is_running} and ({_IS_OF_A_JOB} | not) and {_IS_READY} != {_GATES_ARE_OPEN}"),
         # A kubelet gives a pod its last phase before it removes it, and a Job's controller waits for that.
         stage("Pod", "stop", f"{_IS_ENDING} and {_HAS_FINALIZERS} and {_IS_ACTIVE}", writing('{"phase": "Failed"}')),
-        stage("Pod", "remove", f"{_IS_ENDING} and ({_HAS_FINALIZERS} and {_IS_ACTIVE} | not)", {"delete": True}),
+        stage("Pod", "remove", f"{_IS_IN_GRACE} and ({_HAS_FINALIZERS} and {_IS_ACTIVE} | not)", {"delete": True}),
     ]

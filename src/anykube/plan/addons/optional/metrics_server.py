@@ -140,9 +140,7 @@ def _kwok_config() -> str:
         metric("node_cpu_usage_seconds_total", "counter", 'node.CumulativeUsage("cpu") + node.SinceSecond() / 1000.0'),
         metric("node_memory_working_set_bytes", "gauge", 'node.Usage("memory") + 1048576.0'),
     ]
-    options = {"enableDebuggingHandlers": False}
     return kwok.config(
-        {"apiVersion": "config.kwok.x-k8s.io/v1alpha1", "kind": "KwokConfiguration", "options": options},
         # It follows only the kinds that have a stage.
         *(kwok.stage(kind, f"no-{kind.lower()}", "false", {"delete": False}) for kind in ("Node", "Pod")),
         kwok.document(
