@@ -113,7 +113,7 @@ def _ours(version: Version, count: int) -> Iterator[Bulk]:
 def _take(samples: Samples, whose: str, count: int, api: Bulk, began: float) -> None:
     samples["ready", whose, count].append(time.monotonic() - began)
     if count == _LARGE:
-        load = workloads.built_in("plain").make(_PODS, [])
+        load = workloads.built_in("plain").make(_PODS, [workloads.Node("any", "any", True, None, 0)])
         pods = [
             workloads.finished(pod, name=f"pod-{n}", run="scale", scheduler=None) for n, pod in enumerate(load.pods)
         ]

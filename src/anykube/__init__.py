@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from anykube.errors import AnykubeError, BuildError, ClusterError, CommandError, DownloadError, InputError
 
 if TYPE_CHECKING:
-    from anykube.cluster import Cluster, Node
+    from anykube.cluster import Cluster, Node, Snapshot
     from anykube.controllers.load_balancer import Service
     from anykube.progress import Progress
 
@@ -24,6 +24,7 @@ __all__ = [
     "Node",
     "Progress",
     "Service",
+    "Snapshot",
 ]
 
 _LAZY = {
@@ -31,6 +32,7 @@ _LAZY = {
     "Node": "anykube.cluster",
     "Progress": "anykube.progress",
     "Service": "anykube.controllers.load_balancer",
+    "Snapshot": "anykube.cluster",
 }
 
 

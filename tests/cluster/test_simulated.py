@@ -133,6 +133,17 @@ def test_a_stopped_node_is_not_ready_and_neither_are_its_pods(cluster):
     wait_ready(cluster, "stranded")
 
 
+def test_a_kwok_that_restarts_takes_its_nodes_back_at_once(cluster):
+    def lease(name):
+        return get(cluster, "lease", "-n", "kube-node-lease", name)["metadata"]["uid"]
+
+    simulated, real = lease("sim-simulated-5"), lease("sim-control-plane")
+    cluster.nodes[0].exec("systemctl", "restart", "kwok")
+    # One that it had taken over after 40 s would be the same object.
+    eventually(lambda: lease("sim-simulated-5") != simulated)
+    assert lease("sim-control-plane") == real
+
+
 def test_a_simulated_node_has_no_shell(cluster):
     with pytest.raises(InputError, match="is simulated"):
         cluster.simulated_nodes[0].exec("true")
@@ -256,6 +267,9 @@ def test_a_live_cluster_gains_and_loses_them(state, minor, control_plane):
         assert are_all_schedulable(cluster, 9)
         assert "grace-period" not in command_of(cluster, "kube-controller-manager")
         first_pod_reaches_a_service(cluster)
+        cluster.add_simulated_nodes(2, pool="plain")
+        # Without zones, and with tainted nodes among the domains.
+        bench(cluster, "--workload=spread", "--pods=10", "--timeout=10s")
 
         anykube("add", "node", "-n", "live", "--label=disk=ssd", "--taint=dedicated=db:NoSchedule")
         (worker,) = nodes_of(cluster, "disk=ssd")

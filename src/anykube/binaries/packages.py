@@ -202,6 +202,16 @@ CONTAINERD = {
 CONTAINERD_2_FROM = 36
 """The first Kubernetes minor for which containerd no longer supports its 1.7."""
 
+_ETCD_RELEASE = "etcd-v{version}-linux-{arch}.tar.gz"
+# The series are kubeadm's.
+_ETCD = {
+    18: Versions("3.5.33", oldest="3.5"),
+    34: Versions("3.6.14", oldest="3.5"),
+    37: Versions("3.7.1", oldest="3.5"),
+}
+ETCD_UPGRADES_FROM: dict[tuple[int, ...], tuple[int, ...]] = {(3, 6): (3, 5, 32), (3, 7): (3, 6, 11)}
+"""The oldest release that each series of etcd can take over from."""
+
 OF_KUBERNETES = ("kubernetes", "kubeadm")
 """The packages that are parts of a Kubernetes release, and so have its version."""
 
@@ -231,14 +241,16 @@ RECIPES = {
     ),
     "etcd": Recipe(
         programs={"etcd": "--version"},
-        # The series are kubeadm's. etcd upgrades to 3.6 only from 3.5.32 on, and to 3.7 from 3.6.11 on.
-        pins={
-            18: Versions("3.5.33", oldest="3.5"),
-            34: Versions("3.6.14", oldest="3.5"),
-            37: Versions("3.7.1", oldest="3.5"),
-        },
-        upstream=GitHubRelease("etcd-io/etcd", "etcd-v{version}-linux-{arch}.tar.gz", "SHA256SUMS", _in_bin("*/etcd")),
+        pins=_ETCD,
+        upstream=GitHubRelease("etcd-io/etcd", _ETCD_RELEASE, "SHA256SUMS", _in_bin("*/etcd")),
         apt={"etcd-server": _in_bin("usr/bin/etcd")},
+    ),
+    # Only the restore of a snapshot needs it. It can raise the revision from 3.5.10 on.
+    "etcdutl": Recipe(
+        programs={"etcdutl": "version"},
+        pins={minor: versions._replace(oldest="3.5.10") for minor, versions in _ETCD.items()},
+        upstream=GitHubRelease("etcd-io/etcd", _ETCD_RELEASE, "SHA256SUMS", _in_bin("*/etcdutl")),
+        apt={"etcd-server": _in_bin("usr/bin/etcdutl")},
     ),
     "containerd": Recipe(
         programs={"containerd": "--version", "containerd-shim-runc-v2": "-v", "ctr": "--version"},

@@ -20,6 +20,12 @@ def _repeatable(name: str, metavar: str, help: str) -> Any:
 def node(
     name: Name = None,
     count: Annotated[int, typer.Option(metavar="N", min=1, help="Add this many.")] = 1,
+    kubernetes: Annotated[
+        str | None,
+        typer.Option(
+            "-k", "--kubernetes", metavar="VERSION", help="Run this version on it. [default: the control plane's]"
+        ),
+    ] = None,
     cpu: Annotated[
         str | None, typer.Option(metavar="CORES", help="Give each this much CPU, such as 1 or 500m.")
     ] = None,
@@ -46,6 +52,8 @@ def node(
 
     marks = parse_pairs(labels or (), "label")
     if simulated:
+        if kubernetes is not None:
+            raise InputError("simulated nodes report the control plane's version, so -k does not go with --simulated")
         sizes = [
             f"{resource}={amount}" for resource, amount in (("cpu", cpu), ("memory", memory)) if amount is not None
         ]
@@ -63,7 +71,9 @@ def node(
         raise InputError(f"a cluster can have at most {MOST_NODES} real nodes", remedy="For more, add --simulated.")
     for _ in range(count):
         print(
-            cluster.add_node(cpu=cpu, memory=memory, labels=marks, taints=taints or (), progress=console).name,
+            cluster.add_node(
+                kubernetes=kubernetes, cpu=cpu, memory=memory, labels=marks, taints=taints or (), progress=console
+            ).name,
             flush=True,
         )
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from anykube.cli.console import Format, print_rows
+from anykube.cli.console import Format, console, print_rows
 from anykube.cli.options import OutputFormat
 from anykube.config.units import parse_duration
 from anykube.settings import require_linux
@@ -44,7 +44,7 @@ def prune(
     ] = None,
     format: OutputFormat = Format.TEXT,
 ) -> None:
-    """Remove the cached programs that no cluster uses.
+    """Remove the cached programs that no cluster or snapshot uses.
 
     It lists what it has removed.
 
@@ -52,11 +52,16 @@ def prune(
       anykube cache prune --unused-for 30d
     """
     from anykube.binaries import prune_cache
-    from anykube.cluster import ManagedCluster
+    from anykube.cluster import ManagedCluster, StoredSnapshot
 
     age = None if unused_for is None else timedelta(seconds=parse_duration(unused_for))
     clusters = filter(None, map(ManagedCluster.find, ManagedCluster.names()))
     in_use = {Path(package.root) for each in clusters for package in each.packages.values()}
+    in_use |= {
+        Path(package.root)
+        for each in StoredSnapshot.all(progress=console)
+        for package in each.record.all_packages.values()
+    }
     _print(prune_cache(keep=in_use, unused_for=age), format, if_none="There was nothing to remove.")
 
 

@@ -3,6 +3,7 @@
 import json
 import shlex
 from enum import StrEnum
+from functools import partial
 from typing import Annotated
 
 import typer
@@ -10,7 +11,7 @@ import typer
 from anykube import settings
 from anykube.binaries.selectors import Origin
 from anykube.cli.console import console
-from anykube.cli.options import Addons, Bridge, Config, From, HostPorts, Kubeconfig, Name, SimulatedNodes
+from anykube.cli.options import Addons, Bridge, Config, From, FromSnapshot, HostPorts, Kubeconfig, Name, SimulatedNodes
 from anykube.config.spec import ClusterSpec, RuntimeMode
 from anykube.errors import InputError
 
@@ -56,6 +57,7 @@ def cluster(
         typer.Option(metavar="NAME", help="Share a network with the other clusters that name it. [default: none]"),
     ] = None,
     bridge: Bridge = None,
+    snapshot: FromSnapshot = None,
     kubeconfig: Kubeconfig = None,
     retain: Annotated[
         bool, typer.Option("--retain", help="Keep a cluster that fails to start, for `export logs` and `exec --node`.")
@@ -83,9 +85,9 @@ def cluster(
       anykube create cluster -k ../kubernetes
     """
     settings.require_linux()
-    from anykube.cluster import ManagedCluster, create_cluster
+    from anykube.cluster import ManagedCluster, create_cluster, create_from_snapshot
     from anykube.config.node_images import with_image
-    from anykube.config.requests import requested_spec
+    from anykube.config.requests import refuse_beside_snapshot, requested_spec
 
     if format and not dry_run:
         raise InputError("--format goes with --dry-run")
@@ -94,6 +96,23 @@ def cluster(
     console.verbose = verbose
     if image is not None and kubernetes is not None:
         raise InputError("--image and -k both pick the version", remedy="Keep one.")
+    if snapshot is not None:
+        shape = {
+            "-k": kubernetes,
+            "--image": image,
+            "--from": origin,
+            "--runtime-mode": runtime_mode,
+            "--config": config,
+        }
+        more = {
+            "--workers": workers,
+            "--simulated-nodes": simulated_nodes,
+            "--addon": addons,
+            "--host-port": host_ports,
+        }
+        refuse_beside_snapshot(
+            **shape, **more, **{"--network": network, "--bridge": bridge is not None, "--dry-run": dry_run}
+        )
     spec = requested_spec(
         console,
         name=name,
@@ -113,9 +132,11 @@ def cluster(
         return
 
     name, path = spec.name, ManagedCluster.check_kubeconfig(spec, kubeconfig).absolute()
-    created = create_cluster(
-        spec, console, retain=retain, origin=origin or "auto", when_usable=lambda new: new.export_kubeconfig(kubeconfig)
-    )
+    export = partial(ManagedCluster.export_kubeconfig, path=kubeconfig)
+    if snapshot is None:
+        created = create_cluster(spec, console, retain=retain, origin=origin or "auto", when_usable=export)
+    else:
+        created = create_from_snapshot(name, snapshot, console, retain=retain, when_usable=export)
     choice = [] if name == settings.default_cluster() else ["-n", name]
     console.note(f"\n{name} runs Kubernetes {created.kubernetes}, and is the current context of {path}. Try:\n")
     console.note("  " + shlex.join(["anykube", "exec", *choice, "--", "kubectl", "get", "nodes"]))

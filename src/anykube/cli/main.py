@@ -16,14 +16,32 @@ from anykube.errors import AnykubeError, full_disk
 _COMMANDS = {
     "test": ("test", "test"),
     "exec": ("exec", "execute"),
-    **{name: (name, name) for name in ("report", "bridge", "compat", "upgrade", "doctor")},
+    **{name: (name, name) for name in ("bisect", "report", "bridge", "compat", "upgrade")},
+    # `upgrade` takes arguments of its own, so it cannot be a group.
+    **{f"upgrade {name}": ("upgrade_cluster", name) for name in ("cluster", "node")},
+    "doctor": ("doctor", "doctor"),
     "shims": ("shims.command", "shims"),
 }
 _GROUPS = (
-    *("create", "delete", "stop", "start", "add", "remove", "get", "export", "load", "probe", "fault"),
+    *(
+        "create",
+        "delete",
+        "stop",
+        "start",
+        "pause",
+        "resume",
+        "snapshot",
+        "add",
+        "remove",
+        "get",
+        "export",
+        "load",
+        "probe",
+        "fault",
+    ),
     *("build", "config", "cache", "catalogue", "bench"),
 )
-_TAKE_A_COMMAND = ("test", "exec")
+_TAKE_A_COMMAND = ("test", "exec", "bisect")
 
 # Click does not wrap a paragraph that begins with \b.
 EXAMPLES = "\b\nExamples:\n"
@@ -37,6 +55,8 @@ def main() -> None:
     # Where click is installed, httpx would load a command line of its own, with rich and pygments.
     sys.modules["httpx._main"] = None  # type: ignore[assignment]
     prepare_process()
+    if " ".join(sys.argv[1:3]) in _COMMANDS:
+        sys.argv[1:3] = [" ".join(sys.argv[1:3])]
     command = command_line(only=sys.argv[1] if sys.argv[1:] else None)
     try:
         command(prog_name="anykube")

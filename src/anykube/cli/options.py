@@ -59,3 +59,6 @@ Config = Annotated[
 SimulatedNodes = Annotated[
     int | None, typer.Option(metavar="N", min=0, help="Add this many nodes that kwok simulates, beside the real ones.")
 ]
+FromSnapshot = Annotated[
+    str | None, typer.Option("--snapshot", metavar="NAME", help="Start from this snapshot, in place of a new cluster.")
+]

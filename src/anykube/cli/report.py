@@ -62,7 +62,7 @@ def print_run(run: "RunResult", directory: Path, format: Format) -> None:
         rows = [
             {
                 "cell": cell.name,
-                "kubernetes": one_line(cell.kubernetes, 200),
+                "kubernetes": one_line(cell.versions, 200),
                 "outcome": cell.label,
                 "cluster": duration(cell.cluster_seconds),
                 **({"setup": duration(cell.setup_seconds)} if has_setup else {}),

@@ -3,7 +3,6 @@
 import json
 import shlex
 import sys
-from dataclasses import replace
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -11,9 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from anykube.cli.console import Format, console, print_rows
-from anykube.cli.options import Addons, Bridge, Config, From, HostPorts, Inside, SimulatedNodes
-from anykube.config.spec import parse_addons, parse_runtime_modes
-from anykube.config.units import parse_time_limit
+from anykube.cli.options import Addons, Bridge, Config, From, FromSnapshot, HostPorts, Inside, SimulatedNodes
 from anykube.errors import InputError
 from anykube.redaction import redact
 from anykube.settings import require_linux
@@ -65,6 +62,7 @@ def test(
     simulated_nodes: SimulatedNodes = None,
     addons: Addons = None,
     host_ports: HostPorts = None,
+    snapshot: FromSnapshot = None,
     no_cluster: Annotated[
         bool, typer.Option("--no-cluster", help="Start no cluster, for a command that makes its own or uses envtest.")
     ] = False,
@@ -112,7 +110,7 @@ def test(
       anykube test --list --format github
     """
     from anykube import repository
-    from anykube.config.matrix import Changes
+    from anykube.cli.matrix import Overrides, matrix_of
     from anykube.matrix import cells
 
     if format is TestFormat.GITHUB and not list_only:
@@ -121,45 +119,33 @@ def test(
         raise InputError(
             "--list runs nothing, so --report-dir, --retain, --standby, --fail-fast and -j do not go with it"
         )
-    matrix = _matrix(file, command)
-    matrix = replace(
-        matrix,
-        host_ports=(*matrix.host_ports, *(host_ports or ())),
-        addons=(*matrix.addons, *parse_addons(addons or ())),
-        simulated_nodes=matrix.simulated_nodes if simulated_nodes is None else simulated_nodes,
-        inside=matrix.inside or inside,
-        no_cluster=matrix.no_cluster or no_cluster,
-        fail_fast=matrix.fail_fast or fail_fast,
-        overrides=Changes(
-            origin=origin,
-            timeout=None if timeout is None else parse_time_limit(timeout),
-            retries=retries,
-            bridge=bridge,
-        ),
-    )
-    if kubernetes is not None:
-        matrix = replace(matrix, kubernetes=(kubernetes,))
-    if runtime_mode is not None:
-        matrix = replace(matrix, runtime_modes=parse_runtime_modes(runtime_mode))
-    if config is not None and workers is not None:
-        raise InputError("a config has its own nodes, so it does not go with a number of workers")
-    if config not in (None, "-") and not matrix.prepare and not Path(config or "").is_file():
-        raise InputError(f"cannot read {config}: there is no such file")
     if report_dir == "":
         raise InputError("--report-dir is empty")
-    if config is not None or workers is not None:
-        paths = () if config is None else (config if config == "-" else str(Path(config).absolute()),)
-        matrix = replace(matrix, clusters=paths, workers=workers or 0)
-    if matrix.no_cluster:
-        options = {"--config": config, "--workers": workers, "--inside": inside, "--standby": standby}
-        fields = [f"`{name}`" for name in matrix.needing_a_cluster()]
-        if given := [name for name, value in options.items() if value] + fields:
-            raise InputError(
-                f"{given[0]} is for a cell's own cluster, so it does not go with --no-cluster or `noCluster`"
-            )
-
+    matrix = matrix_of(
+        file,
+        command,
+        Overrides(
+            kubernetes=kubernetes,
+            runtime_mode=runtime_mode,
+            origin=origin,
+            config=config,
+            workers=workers,
+            simulated_nodes=simulated_nodes,
+            addons=addons or (),
+            host_ports=host_ports or (),
+            snapshot=snapshot,
+            no_cluster=no_cluster,
+            bridge=bridge,
+            inside=inside,
+            timeout=timeout,
+            retries=retries,
+            fail_fast=fail_fast,
+            standby=standby,
+        ),
+    )
+    whole = {kubernetes, runtime_mode, config, workers, snapshot} == {None}
     branch = branch or repository.branch_of(matrix.folder)
-    every = cells.list_cells(matrix, branch, console, whole={kubernetes, runtime_mode, config, workers} == {None})
+    every = cells.list_cells(matrix, branch, console, whole=whole)
     chosen = cells.pick(every, cell or [])
     chosen = chosen if shard is None else cells.shard(chosen, shard)
     if list_only:
@@ -193,22 +179,6 @@ def test(
     if run.full_disks:
         raise run.full_disks[0]
     raise typer.Exit(run.result.exit_status)
-
-
-def _matrix(file: Path | None, command: list[str] | None) -> "Matrix":
-    from anykube.config.matrix import FILE_NAME, Matrix
-
-    if command and file is None:
-        return Matrix(Path.cwd(), tuple(command))
-    from anykube.config.matrix_file import find_matrix, load_matrix
-
-    if not (file := file or find_matrix(Path.cwd())):
-        raise InputError(
-            f"there is no command to run, and no {FILE_NAME} here or above",
-            remedy="Write one, or give a command: anykube test -k 1.34 -- COMMAND",
-        )
-    matrix = load_matrix(file)
-    return replace(matrix, command=tuple(command)) if command else matrix
 
 
 def _print_cells(cells: "list[Cell]", matrix: "Matrix", format: TestFormat) -> None:

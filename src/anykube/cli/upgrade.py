@@ -29,7 +29,7 @@ def upgrade(
 ) -> None:
     """Move a Go repository to another Kubernetes version.
 
-    It never commits or pushes.
+    It never commits or pushes. To move a running cluster, see `anykube upgrade cluster`.
 
     Examples:
       anykube upgrade 1.34 --dry-run

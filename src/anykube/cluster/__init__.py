@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from anykube.cluster.cluster import Cluster as Cluster
     from anykube.cluster.cluster import Node as Node
     from anykube.cluster.create import create_cluster as create_cluster
+    from anykube.cluster.create import create_from_snapshot as create_from_snapshot
     from anykube.cluster.create import fetch_packages as fetch_packages
     from anykube.cluster.create import reserve as reserve
     from anykube.cluster.delete import delete_abandoned as delete_abandoned
@@ -33,8 +34,12 @@ if TYPE_CHECKING:
     from anykube.cluster.managed import ManagedCluster as ManagedCluster
     from anykube.cluster.prepare import Pinned as Pinned
     from anykube.cluster.prepare import Prepared as Prepared
+    from anykube.cluster.prepare import pin_as_saved as pin_as_saved
     from anykube.cluster.prepare import pin_versions as pin_versions
     from anykube.cluster.prepare import prepare_cluster as prepare_cluster
+    from anykube.cluster.snapshots.store import Snapshot as Snapshot
+    from anykube.cluster.snapshots.store import StoredSnapshot as StoredSnapshot
+    from anykube.cluster.snapshots.store import delete_snapshot as delete_snapshot
     from anykube.cluster.state import new_id as new_id
     from anykube.cluster.trial import diagnose as diagnose
 else:
@@ -43,12 +48,13 @@ else:
         "bulk": ("Bulk", "Call", "Metadata", "Refused"),
         "client": ("Api", "NotYet"),
         "cluster": ("Cluster", "Node"),
-        "create": ("create_cluster", "fetch_packages", "reserve"),
+        "create": ("create_cluster", "create_from_snapshot", "fetch_packages", "reserve"),
         "delete": ("delete_abandoned", "delete_named"),
         "envtest": ("provide_assets",),
         "exec": ("Job", "Starter", "capture", "local", "require_program"),
         "managed": ("ManagedCluster",),
-        "prepare": ("Pinned", "Prepared", "pin_versions", "prepare_cluster"),
+        "prepare": ("Pinned", "Prepared", "pin_as_saved", "pin_versions", "prepare_cluster"),
+        "snapshots.store": ("Snapshot", "StoredSnapshot", "delete_snapshot"),
         "state": ("new_id",),
         "trial": ("diagnose",),
     }

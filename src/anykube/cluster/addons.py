@@ -61,12 +61,17 @@ def follow_plan(cluster: ClusterState, api: Api, waiter: wait.Waiter, progress: 
         cluster, {node.name: [each.name for each in node.images] for node in plan.nodes if node.name in nodes}
     )
     applied = apply_plan(cluster, api, waiter, before) | apply_objects(api, waiter, plan.records, before)
+    some_are_off = len(nodes) < sum(node.spec.runs_pods for node in plan.nodes)
     for manifest in plan.objects if plan.runs_pods else ():
         if manifest["kind"] in ("Deployment", "DaemonSet") and applied[name_of(manifest)] != before.get(
             name_of(manifest)
         ):
             evidence = partial(wait.log_of_workload, api, manifest)
-            waiter.until(f"the {name_of(manifest)}", partial(wait.rolled_out, api, manifest), evidence=evidence)
+            waiter.until(
+                f"the {name_of(manifest)}",
+                partial(wait.rolled_out, api, manifest, with_stopped_nodes=some_are_off),
+                evidence=evidence,
+            )
     for readiness in (addon.readiness for addon in plan.addons.values() if addon.readiness and plan.runs_pods):
         wait_until_ready(cluster, api, waiter, readiness, nodes, "", progress)
     cluster.update(objects=applied)
@@ -78,7 +83,8 @@ def wait_for_simulated(cluster: ClusterState, api: Api, waiter: wait.Waiter, nod
     for readiness in (addon.readiness for addon in cluster.plan().addons.values() if addon.readiness):
         for probe in (each for each in readiness.probes if isinstance(each, KubectlProbe) and nodes):
             passes = partial(wait.probe_passes, api, cluster, nodes[-1], readiness, probe)
-            waiter.until(probe.what, passes, evidence=partial(wait.log_of_workload, api, readiness.workload), pause=1)
+            evidence = partial(wait.log_of_workload, api, readiness.workload)
+            waiter.until(probe.what, passes, evidence=evidence, pause=1, lag=readiness.lag)
 
 
 def wait_until_ready(
@@ -98,7 +104,7 @@ def wait_until_ready(
     progress.milestone(f"{readiness.workload['metadata']['name']} runs")
     for node in nodes:
         for probe in readiness.probes:
-            until(probe.what, partial(wait.probe_passes, api, cluster, node, readiness, probe))
+            until(probe.what, partial(wait.probe_passes, api, cluster, node, readiness, probe), lag=readiness.lag)
     progress.milestone(f"{readiness.title} answers on every node")
 
 

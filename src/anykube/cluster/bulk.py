@@ -32,8 +32,10 @@ _PATIENCE = 120
 _RETRY_PAUSE, _REWATCH_PAUSE = 0.25, 0.01
 _METADATA = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json"
 _PASSING = (HTTPStatus.TOO_MANY_REQUESTS, *range(HTTPStatus.BAD_GATEWAY, 600))
+# An etcd that elects its leader, a race for a ResourceQuota, and an admission plugin that has not seen a new class yet.
+_PASSING_SIGNS = (b"etcdserver:", b"the object has been modified", b"no PriorityClass with name anykube-")
 # What a repeated request gets, if the first has had its effect.
-_DONE_ALREADY = {"POST": HTTPStatus.CONFLICT, "DELETE": HTTPStatus.NOT_FOUND, "PATCH": HTTPStatus.NOT_FOUND}
+_DONE_ALREADY = {"POST": b'"reason":"AlreadyExists"', **dict.fromkeys(("DELETE", "PATCH"), b'"reason":"NotFound"')}
 
 
 class Call(NamedTuple):
@@ -153,11 +155,10 @@ class Bulk:
                 connection.request(call.method, call.path, body, _headers(call.method, accept))
                 with connection.getresponse() as answer:
                     status, content = answer.status, answer.read()
-                if status < HTTPStatus.MULTIPLE_CHOICES or status == _DONE_ALREADY.get(call.method):
+                if status < HTTPStatus.MULTIPLE_CHOICES or _DONE_ALREADY.get(call.method, b"\0") in content:
                     return content
                 failure = _refusal(call, status, content)
-                # A webhook that fails gives the same status as an etcd that is electing its leader.
-                if status not in _PASSING and b"etcdserver:" not in content:
+                if status not in _PASSING and not any(sign in content for sign in _PASSING_SIGNS):
                     raise failure
             except (OSError, HTTPException) as error:
                 connection.close()

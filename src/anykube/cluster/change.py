@@ -11,9 +11,10 @@ from functools import partial
 from ipaddress import ip_network
 from itertools import count
 
-from anykube.cluster import addons, controllers, create, pools, ports, start
+from anykube import binaries
+from anykube.cluster import addons, controllers, create, pause, pools, ports, start
 from anykube.cluster.client import Api
-from anykube.cluster.journal import REMOVALS, Change
+from anykube.cluster.journal import LASTING, Change
 from anykube.cluster.launch import route_services
 from anykube.cluster.load import pull_images
 from anykube.cluster.simulated import SimulatedNodes
@@ -26,11 +27,14 @@ from anykube.controllers.api import UNSIMULATED_NODES
 from anykube.errors import AnykubeError, ClusterError, InputError, full_disk
 from anykube.host import checks
 from anykube.images.store import ImageStore
+from anykube.plan import skew
 from anykube.plan.model import Manifest
 from anykube.plan.network import BLOCK_SIZE
 from anykube.plan.nodes import hosts_file
 from anykube.progress import Progress
 from anykube.supervisor import protocol
+from anykube.text import counted
+from anykube.versions import Version
 
 
 def stop_cluster(cluster: ClusterState) -> None:
@@ -40,6 +44,9 @@ def stop_cluster(cluster: ClusterState) -> None:
 
 def start_cluster(cluster: ClusterState, progress: Progress) -> None:
     with cluster.exclusively(progress):
+        _finish_restore(cluster, progress)
+        if cluster.journal.find("pause") and _answers(cluster):
+            pause.resume(cluster, progress)
         if not (cluster.journal.is_settled() and _answers(cluster)):
             _start_cluster(cluster, progress)
         _finish_interrupted(cluster, progress)
@@ -51,23 +58,38 @@ def start_cluster(cluster: ClusterState, progress: Progress) -> None:
             _start_simulated(nodes, nodes.stopped())
 
 
+def pause_cluster(cluster: ClusterState, progress: Progress) -> None:
+    with cluster.exclusively(progress):
+        if not cluster.journal.find("pause"):
+            _finish_interrupted(cluster, progress)
+        cluster.require_running()
+        pause.pause(cluster)
+
+
+def resume_cluster(cluster: ClusterState, progress: Progress) -> None:
+    with cluster.exclusively(progress):
+        cluster.require_running()
+        if cluster.journal.find("pause"):
+            pause.resume(cluster, progress)
+
+
 def stop_node(cluster: ClusterState, name: str) -> None:
-    with _changing(cluster, Progress()):
+    with changing(cluster, Progress()):
         _stop_node(cluster, cluster.record.spec.node(name).name)
 
 
 def start_node(cluster: ClusterState, name: str, progress: Progress) -> None:
-    with _changing(cluster, progress):
+    with changing(cluster, progress):
         _start_nodes(cluster, [cluster.record.spec.node(name).name], progress)
 
 
 def stop_simulated(cluster: ClusterState, name: str) -> None:
-    with _changing(cluster, Progress()):
+    with changing(cluster, Progress()):
         _simulated(cluster, name).stop(name)
 
 
 def start_simulated(cluster: ClusterState, name: str, progress: Progress) -> None:
-    with _changing(cluster, progress):
+    with changing(cluster, progress):
         _start_simulated(_simulated(cluster, name), [name])
 
 
@@ -75,16 +97,19 @@ def add_simulated(cluster: ClusterState, count: int, pool: Pool, progress: Progr
     """Add simulated nodes, and return their numbers."""
     if type(count) is not int or count < 1:
         raise InputError(f"{count!r} nodes cannot be added")
-    # A download or a build may take minutes, for which no other command should have to wait.
     cluster.require_running()
-    addons.fetch(cluster, cluster.reload().spec.with_simulated(count, pool), progress)
+    spec = cluster.reload().spec
+    if not spec.pools:
+        # A download or a build may take minutes, for which no other command should have to wait.
+        addons.fetch(cluster, spec.with_simulated(count, pool), progress)
     with cluster.exclusively(progress):
         half_added = [each.numbers for each in cluster.journal.interrupted() if each.action == "simulate"]
         _finish_interrupted(cluster, progress)
         _require_kwoks_node(cluster)
         had = cluster.record.spec.simulated
-        for numbers in half_added:
-            if len(numbers) == count and numbers[0] in had and had[numbers[0]].is_like(pool):
+        for numbers in (numbers for numbers in half_added if len(numbers) == count and numbers[0] in had):
+            # The same command again asks for the nodes that the killed one did not deliver.
+            if had[numbers[0]].name == pool.name if pool.name else had[numbers[0]].is_like(pool):
                 return [*numbers]
         spec = cluster.record.spec.with_simulated(count, pool)
         added = [number for number in spec.simulated if number not in had]
@@ -92,24 +117,53 @@ def add_simulated(cluster: ClusterState, count: int, pool: Pool, progress: Progr
         return added
 
 
-def remove_simulated(cluster: ClusterState, numbers: Sequence[int], progress: Progress) -> None:
-    with _changing(cluster, progress):
-        if remaining := sorted(cluster.record.spec.simulated.keys() & {*numbers}):
+def remove_simulated(cluster: ClusterState, count: int, pool: str | None, progress: Progress) -> None:
+    """Remove the simulated nodes with the highest numbers."""
+    with cluster.exclusively(progress):
+        half_removed = [each.numbers for each in cluster.journal.interrupted() if each.action == "unsimulate"]
+        _finish_interrupted(cluster, progress)
+        _require_kwoks_node(cluster)
+        if count in map(len, half_removed):
+            return
+        numbers = sorted(n for n, its in cluster.record.spec.simulated.items() if pool in (None, its.name))
+        if type(count) is not int or not 0 < count <= len(numbers):
+            whose = cluster.name if pool is None else f"the pool {pool} of {cluster.name}"
+            raise InputError(f"{count!r} cannot be removed: {whose} has {counted(len(numbers), 'simulated node')}")
+        pools.remove(cluster, numbers[-count:], progress)
+
+
+def remove_one_simulated(cluster: ClusterState, number: int) -> None:
+    with changing(cluster, Progress()):
+        if number in cluster.record.spec.simulated:
             _require_kwoks_node(cluster)
-            pools.remove(cluster, remaining, progress)
+            pools.remove(cluster, [number], Progress())
+
+
+def require_skew(cluster: ClusterState, node: str, version: Version) -> None:
+    spec = cluster.record.spec
+    for server in (Version.parse(each.kubernetes or spec.kubernetes) for each in spec.with_role("control-plane")):
+        skew.require_supported(node, version, server, remedy="Pick the control plane's version, or one just before it.")
 
 
 def add_node(cluster: ClusterState, wanted: NodeSpec, progress: Progress) -> NodeSpec:
+    if wanted.kubernetes is not None:
+        cluster.require_running()
+        found = binaries.locate(wanted.kubernetes, progress)
+        require_skew(cluster, "the new node", found.version)
+        found.make(progress)
+        wanted = replace(wanted, kubernetes=str(found.version))
     with cluster.exclusively(progress):
         half_added = cluster.journal.nodes("add")
         _finish_interrupted(cluster, progress)
-        _require_control_plane(cluster)
+        require_control_plane(cluster)
         for node in cluster.record.spec.nodes:
             # The same command again asks for the node that the killed one did not deliver, not for a second.
             if node.name in half_added and replace(wanted, name=node.name, number=node.number) == node:
                 return node
         spec = cluster.record.spec.with_nodes([wanted])
         cluster.plan(spec)
+        if wanted.kubernetes:
+            create.fetch_packages(cluster.plan(spec), cluster.record.host, progress)
         spec = _with_free_pod_cidrs(cluster, spec)
         if (finding := checks.inotify(1)).status == "problem":
             raise ClusterError(finding.detail, remedy=finding.remedy)
@@ -124,7 +178,7 @@ def remove_node(cluster: ClusterState, name: str) -> None:
             raise InputError(f"{node.name} is not a worker, and only workers can be removed")
         _finish_interrupted(cluster, Progress())
         if node in cluster.record.spec.nodes:
-            _require_control_plane(cluster)
+            require_control_plane(cluster)
             _remove_node(cluster, node.name)
 
 
@@ -132,8 +186,8 @@ def add_addon(cluster: ClusterState, names: Sequence[str], progress: Progress) -
     # A download or a build may take minutes, for which no other command should have to wait.
     cluster.require_running()
     addons.fetch(cluster, cluster.reload().spec.with_addons(names), progress)
-    with _changing(cluster, progress):
-        _require_control_plane(cluster)
+    with changing(cluster, progress):
+        require_control_plane(cluster)
         addons.install(cluster, names, progress)
 
 
@@ -141,7 +195,7 @@ def load_images(
     cluster: ClusterState, add: Callable[[ImageStore], list[str]], nodes: Sequence[str] | None = None
 ) -> list[str]:
     """Put images on nodes, by default on all that run pods. `add` puts them in the store and returns their names."""
-    with _changing(cluster, Progress()):
+    with changing(cluster, Progress()):
         nodes = cluster.pod_nodes() if nodes is None else nodes
         with cluster.journal.doing("load", nodes):
             try:
@@ -161,7 +215,7 @@ def finish_interrupted(cluster: ClusterState, progress: Progress) -> None:
 
 
 @contextmanager
-def _changing(cluster: ClusterState, progress: Progress) -> Iterator[None]:
+def changing(cluster: ClusterState, progress: Progress) -> Iterator[None]:
     with cluster.exclusively(progress):
         _finish_interrupted(cluster, progress)
         yield
@@ -169,6 +223,8 @@ def _changing(cluster: ClusterState, progress: Progress) -> Iterator[None]:
 
 def _finish_interrupted(cluster: ClusterState, progress: Progress) -> None:
     journal = cluster.journal
+    _finish_restore(cluster, progress)
+    cluster.require_unpaused()
     for change in journal.interrupted():
         if change.is_of_all_nodes:
             progress.note(f"Finishing the {change.action} of {cluster.name}, which was interrupted")
@@ -205,6 +261,14 @@ def _finish_interrupted(cluster: ClusterState, progress: Progress) -> None:
             pull_images(cluster, dict.fromkeys(set(loading) & set(cluster.pod_nodes()), cluster.images.names()))
 
 
+def _finish_restore(cluster: ClusterState, progress: Progress) -> None:
+    if (change := cluster.journal.find("restore")) and change.snapshot:
+        from anykube.cluster.snapshots.restoring import restore
+
+        progress.note(f"Finishing the restore of {change.snapshot}, which was interrupted")
+        restore(cluster, change.snapshot, progress)
+
+
 def _finish_simulated(cluster: ClusterState, change: Change, progress: Progress) -> None:
     spec = cluster.record.spec
     if change.action == "unsimulate":
@@ -233,13 +297,13 @@ def _stop_cluster(cluster: ClusterState) -> None:
         if not full_disk(error):
             raise
         cluster.supervisor.shut_down(remove=False)
-    cluster.journal.forget(but=REMOVALS)
+    cluster.journal.forget(but=LASTING)
 
 
 def _start_cluster(cluster: ClusterState, progress: Progress) -> None:
     if cluster.directory.is_running():
         cluster.supervisor.shut_down(remove=False)
-    cluster.journal.forget(but=REMOVALS)
+    cluster.journal.forget(but=LASTING)
     create.renew(cluster, progress)
     start.start_cluster(cluster, progress)
 
@@ -249,7 +313,7 @@ def _stop_node(cluster: ClusterState, name: str) -> None:
     with cluster.journal.doing("stop", [name]):
         cluster.supervisor.ask(protocol.Halt(name, discard=False))
         route_services(cluster)
-    cluster.journal.forget(name, but=REMOVALS)
+    cluster.journal.forget(name, but=LASTING)
 
 
 def _start_nodes(cluster: ClusterState, names: Collection[str], progress: Progress) -> None:
@@ -264,7 +328,10 @@ def _start_nodes(cluster: ClusterState, names: Collection[str], progress: Progre
 def _add_node(cluster: ClusterState, spec: ClusterSpec, name: str, progress: Progress) -> None:
     with cluster.journal.doing("add", [name]):
         try:
-            cluster.update(spec=spec, packages=cluster.record.packages | {name: cluster.record.own_packages})
+            packages = cluster.record.own_packages
+            if spec.node(name).kubernetes not in (None, spec.kubernetes):
+                packages = packages | create.fetch_packages(cluster.plan(spec), cluster.record.host, progress)[name]
+            cluster.update(spec=spec, packages=cluster.record.packages | {name: packages})
             # From here on, no other Node is given its pod CIDRs. One may have got them since they were chosen.
             controllers.run(cluster, cluster.plan())
             if _with_free_pod_cidrs(cluster, spec) != spec:
@@ -339,7 +406,7 @@ def _write_hosts(cluster: ClusterState, spec: ClusterSpec) -> None:
         cluster.supervisor.ask(protocol.WriteHosts(name, hosts_file(spec, cluster.record.network)))
 
 
-def _require_control_plane(cluster: ClusterState) -> None:
+def require_control_plane(cluster: ClusterState) -> None:
     if not can_serve(cluster.record.spec, cluster.supervisor.running_machines()):
         raise ClusterError(
             f"the control plane of {cluster.name} is stopped",
@@ -348,7 +415,7 @@ def _require_control_plane(cluster: ClusterState) -> None:
 
 
 def _require_kwoks_node(cluster: ClusterState) -> None:
-    _require_control_plane(cluster)
+    require_control_plane(cluster)
     if cluster.record.objects is None:
         raise cluster.supervisor.of_another_release()
     if (first := cluster.record.spec.with_role("control-plane")[0].name) not in cluster.supervisor.running_machines():

@@ -10,17 +10,19 @@ from anykube.cluster import delete, exec
 from anykube.cluster.state import ClusterState, new_id
 from anykube.config.labels import check_labels, parse_taints
 from anykube.config.pools import new_pool
-from anykube.config.requests import ConfigSource, requested_spec
+from anykube.config.requests import ConfigSource, refuse_beside_snapshot, requested_spec, require_text
 from anykube.config.spec import NodeSpec
 from anykube.config.units import parse_bytes, parse_millicores
 from anykube.errors import InputError
 from anykube.progress import Progress
-from anykube.text import counted
 
 if TYPE_CHECKING:
+    from anykube.cluster.snapshots.store import Snapshot
     from anykube.controllers.load_balancer import Service
 
 StrPath = str | os.PathLike[str]
+
+DRAIN_TIMEOUT = 120
 
 
 class Cluster:
@@ -47,6 +49,7 @@ class Cluster:
         host_ports: Iterable[int] = (),
         network: str | None = None,
         bridge: bool | None = None,
+        snapshot: str | None = None,
         retain: bool = False,
         progress: Progress | None = None,
     ) -> Self:
@@ -57,11 +60,27 @@ class Cluster:
         `addons` and `simulated_nodes` come besides the config's.
         `bridge` puts the API bridge between clients and the server.
         Clusters that are given the same `network` share it.
+        With `snapshot`, it starts from that, and takes none of the options before it but `name`.
         If the cluster fails to start, it is deleted, unless `retain` is set. No kubeconfig of yours is touched.
         """
-        from anykube.cluster.create import create_cluster
+        from anykube.cluster.create import create_cluster, create_from_snapshot
 
         progress = progress or Progress()
+        if snapshot is not None:
+            refuse_beside_snapshot(
+                kubernetes=kubernetes,
+                origin=origin != "auto",
+                runtime_mode=runtime_mode,
+                workers=workers,
+                config=config,
+                simulated_nodes=simulated_nodes,
+                addons=addons,
+                host_ports=host_ports,
+                network=network,
+                bridge=bridge is not None,
+            )
+            name = f"anykube-{new_id()}" if name is None else name
+            return cls(create_from_snapshot(name, snapshot, progress, retain=retain)._state)
         spec = requested_spec(
             progress,
             name=name,
@@ -110,6 +129,10 @@ class Cluster:
     @property
     def running(self) -> bool:
         return self._state.directory.is_running()
+
+    @property
+    def paused(self) -> bool:
+        return self._state.is_paused()
 
     @property
     def kubeconfig(self) -> Path:
@@ -246,9 +269,60 @@ class Cluster:
 
         change.start_cluster(self._state, progress or Progress())
 
+    def pause(self, *, progress: Progress | None = None) -> None:
+        """Freeze all of its nodes' processes."""
+        from anykube.cluster import change
+
+        change.pause_cluster(self._state, progress or Progress())
+
+    def resume(self, *, progress: Progress | None = None) -> None:
+        """Thaw a paused cluster, and return once its API answers."""
+        from anykube.cluster import change
+
+        change.resume_cluster(self._state, progress or Progress())
+
+    def upgrade(
+        self,
+        kubernetes: str,
+        *,
+        control_plane_only: bool = False,
+        origin: Literal["auto", "release", "source"] = "auto",
+        drain: bool = True,
+        drain_timeout: float = DRAIN_TIMEOUT,
+        dry_run: bool = False,
+        progress: Progress | None = None,
+    ) -> list[str]:
+        """Move the running cluster to a newer version, one minor at a time, and return the versions on the way."""
+        from anykube.cluster.upgrades.steps import Options, upgrade_cluster
+
+        options = Options(origin, drain_timeout if drain else None, dry_run)
+        require_text(kubernetes)
+        return [
+            *map(
+                str,
+                upgrade_cluster(
+                    self._state, kubernetes, options, progress or Progress(), workers=not control_plane_only
+                ),
+            )
+        ]
+
+    def save_snapshot(self, name: str, *, replace: bool = False, progress: Progress | None = None) -> "Snapshot":
+        """Save its objects, volumes, images and nodes' files as of one moment. It may be running, paused or stopped."""
+        from anykube.cluster.snapshots.saving import save
+
+        return save(self._state, name, progress or Progress(), replace=replace)
+
+    def restore_snapshot(self, name: str, *, progress: Progress | None = None) -> None:
+        """Replace all that it holds by a snapshot, and return once it is usable again."""
+        from anykube.cluster.snapshots.restoring import restore
+
+        with self._state.exclusively(progress):
+            restore(self._state, name, progress or Progress())
+
     def add_node(
         self,
         *,
+        kubernetes: str | None = None,
         cpu: str | float | None = None,
         memory: str | int | None = None,
         labels: Mapping[str, str] | None = None,
@@ -261,8 +335,10 @@ class Cluster:
         """
         from anykube.cluster import change
 
+        require_text(kubernetes)
         wanted = NodeSpec(
             "worker",
+            kubernetes=kubernetes,
             millicores=None if cpu is None else parse_millicores(cpu),
             memory=None if memory is None else parse_bytes(memory),
             labels=dict(labels or {}),
@@ -293,11 +369,7 @@ class Cluster:
         """Remove the simulated nodes with the highest numbers, of one pool or of all, with their pods."""
         from anykube.cluster import change
 
-        numbers = sorted(n for n, its in self._state.reload().spec.simulated.items() if pool in (None, its.name))
-        if type(count) is not int or not 0 < count <= len(numbers):
-            whose = self.name if pool is None else f"the pool {pool} of {self.name}"
-            raise InputError(f"{count!r} cannot be removed: {whose} has {counted(len(numbers), 'simulated node')}")
-        change.remove_simulated(self._state, numbers[-count:], progress or Progress())
+        change.remove_simulated(self._state, count, pool, progress or Progress())
 
     def add_addon(self, name: str, *others: str, progress: Progress | None = None) -> None:
         """Install add-ons and return once they work. One that does not is taken away again."""
@@ -325,6 +397,7 @@ class Cluster:
             from anykube.cluster import change
 
             change.finish_interrupted(self._state, progress)
+        self._state.require_unpaused()
 
 
 class Node:
@@ -343,6 +416,12 @@ class Node:
     def role(self) -> str:
         """`control-plane`, `worker`, `external-etcd`, `external-load-balancer` or `simulated`."""
         return self._spec.role
+
+    @property
+    def kubernetes(self) -> str:
+        """Its exact version."""
+        spec = self._state.reload().spec
+        return next((node.kubernetes for node in spec.nodes if node.name == self.name), None) or spec.kubernetes
 
     @property
     def address(self) -> str:
@@ -391,6 +470,23 @@ class Node:
 
         change.start_node(self._state, self.name, progress or Progress())
 
+    def upgrade(
+        self,
+        kubernetes: str | None = None,
+        *,
+        origin: Literal["auto", "release", "source"] = "auto",
+        drain: bool = True,
+        drain_timeout: float = DRAIN_TIMEOUT,
+        dry_run: bool = False,
+        progress: Progress | None = None,
+    ) -> list[str]:
+        """Drain this worker and move it, by default to the control plane's version. Returns that, if it is new."""
+        from anykube.cluster.upgrades.steps import Options, upgrade_node
+
+        options = Options(origin, drain_timeout if drain else None, dry_run)
+        require_text(kubernetes)
+        return [*map(str, upgrade_node(self._state, self.name, kubernetes, options, progress or Progress()))]
+
     def remove(self) -> None:
         """Remove this worker with its files, its Node object and its pods. It is not drained first."""
         from anykube.cluster import change
@@ -438,7 +534,7 @@ class _SimulatedNode(Node):
     def remove(self) -> None:
         from anykube.cluster import change
 
-        change.remove_simulated(self._state, [self._spec.number], Progress())
+        change.remove_one_simulated(self._state, self._spec.number)
 
     @property
     def _machine(self) -> str:

@@ -1,7 +1,7 @@
 """Making a cluster from its preparation: fetch its programs, claim its name, start it, and undo all if that fails."""
 
 from collections.abc import Callable, Collection, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
 
@@ -13,7 +13,7 @@ from anykube.cluster.managed import ManagedCluster
 from anykube.cluster.prepare import Prepared, plan_here, prepare_cluster
 from anykube.cluster.record import PackageUsed, Record
 from anykube.cluster.state import ClusterState, new_id, refuse_taken
-from anykube.config.spec import ClusterSpec
+from anykube.config.spec import ClusterSpec, check_name
 from anykube.errors import AnykubeError, InputError
 from anykube.host.preflight import preflight
 from anykube.plan.host import Host, limits_of
@@ -33,7 +33,36 @@ def create_cluster(
     pinned = enclosing.pin_for_cell(spec, progress, origin)
     if pinned.found.detail:
         progress.note(pinned.found.detail)
-    with reserve(prepare_cluster(pinned.spec), progress, make=pinned.make, of_cell=cell.current_id()) as cluster:
+    return _create(prepare_cluster(pinned.spec), progress, pinned.make, retain=retain, when_usable=when_usable)
+
+
+def create_from_snapshot(
+    name: str,
+    snapshot_name: str,
+    progress: Progress,
+    *,
+    retain: bool,
+    when_usable: Callable[[ManagedCluster], object] = lambda _cluster: None,
+) -> ManagedCluster:
+    from anykube.cluster.snapshots.store import StoredSnapshot
+
+    check_name(name)
+    snapshot = StoredSnapshot.get(snapshot_name)
+    spec = enclosing.fit_to_cell(snapshot.spec, snapshot_name)
+    spec.learn_secrets()
+    prepared = prepare_cluster(spec, name=name, snapshot=snapshot)
+    return _create(prepared, progress, lambda _progress: None, retain=retain, when_usable=when_usable)
+
+
+def _create(
+    prepared: Prepared,
+    progress: Progress,
+    make: Callable[[Progress], None],
+    *,
+    retain: bool,
+    when_usable: Callable[[ManagedCluster], object],
+) -> ManagedCluster:
+    with reserve(prepared, progress, make=make, of_cell=cell.current_id()) as cluster:
         enclosing.note_made(cluster)
         try:
             cluster.first_start(progress)
@@ -42,7 +71,7 @@ def create_cluster(
         except AnykubeError:
             if retain:
                 cluster.keep()
-                progress.note(f"Kept {spec.name}. For its logs, run: anykube export logs -n {spec.name}")
+                progress.note(f"Kept {cluster.name}. For its logs, run: anykube export logs -n {cluster.name}")
             raise
         cluster.keep()
     return cluster
@@ -61,26 +90,66 @@ def reserve(
     `make` builds Kubernetes. It is called after every check, so that nobody waits for a build only to be refused.
     The cluster is deleted when the block or the process ends, unless it was told to `keep`.
     """
-    spec, host, plan = prepared.spec, prepared.preflight.host, prepared.plan
     delete_abandoned(progress)
-    refuse_taken(spec.name, of_cell)
+    refuse_taken(prepared.name, of_cell)
     for warning in prepared.warnings:
         progress.warn(warning)
     prepared.preflight.require_no_problems(progress)
     make(progress)
-    _provide_host_paths(spec, progress)
+    _provide_host_paths(prepared.spec, progress)
 
-    identity, packages, elsewhere = new_id(), fetch_packages(plan, host, progress), prepared.preflight.data
-    data = str(elsewhere / f"{cell.qualified(spec.name, of_cell)}-{identity}") if elsewhere else None
+    identity, elsewhere = new_id(), prepared.preflight.data
+    data = str(elsewhere / f"{cell.qualified(prepared.name, of_cell)}-{identity}") if elsewhere else None
+    with ExitStack() as stack:
+        if snapshot := prepared.snapshot:
+            from anykube.cluster.snapshots.restoring import fill
+
+            with snapshot.verified(progress):
+                cluster = _claim_for_snapshot(prepared, snapshot.record, identity, data, of_cell, progress)
+                stack.callback(delete_if_tied, cluster, progress)
+                with cluster.exclusively():
+                    fill(cluster, snapshot, progress)
+        else:
+            cluster = _claim(prepared, identity, data, of_cell, progress)
+            stack.callback(delete_if_tied, cluster, progress)
+        environment.write_programs(cluster.directory.programs, cluster.record.roots)
+        yield ManagedCluster(cluster)
+
+
+def _claim(
+    prepared: Prepared, identity: str, data: str | None, of_cell: str | None, progress: Progress
+) -> ClusterState:
+    spec, host, plan = prepared.spec, prepared.preflight.host, prepared.plan
+    packages = fetch_packages(plan, host, progress)
     with shared_network.with_free_block(spec) as placed:
         plan = plan if placed == spec else plan_here(placed, host, prepared.patch_files)
         record = Record(identity, placed, host, plan.network, packages, data, prepared.patch_files, cell=of_cell)
-        cluster = ClusterState.claim(spec.name, record, plan)
-    try:
-        environment.write_programs(cluster.directory.programs, record.roots)
-        yield ManagedCluster(cluster)
-    finally:
-        delete_if_tied(cluster, progress)
+        return ClusterState.claim(prepared.name, record, plan)
+
+
+def _claim_for_snapshot(
+    prepared: Prepared, saved: Record, identity: str, data: str | None, of_cell: str | None, progress: Progress
+) -> ClusterState:
+    # On the saved cluster's port, that cluster's clients would take this one for it.
+    ports = {name: replace(port, host_port=0) for name, port in saved.ports.items()}
+    record = replace(
+        saved, id=identity, spec=prepared.spec, host=prepared.preflight.host, data=data, ports=ports, cell=of_cell
+    )
+    record = replace(record, packages=packages_at_hand(record, progress, prepared.plan))
+    return ClusterState.claim(prepared.name, record, prepared.plan)
+
+
+def packages_at_hand(
+    record: Record, progress: Progress, plan: ClusterPlan | None = None
+) -> dict[str, dict[str, PackageUsed]]:
+    """A record's packages, with others in place of those that have left the cache."""
+    had = {
+        node: {name: package for name, package in packages.items() if Path(package.root).exists()}
+        for node, packages in record.packages.items()
+    }
+    plan = plan or plan_here(record.spec, record.host, record.patch_files)
+    fetched = fetch_packages(plan, record.host, progress, without=set.intersection(*map(set, had.values())))
+    return {node: fetched[node] | had[node] for node in fetched}
 
 
 def fetch_packages(
@@ -109,13 +178,7 @@ def renew(cluster: ClusterState, progress: Progress) -> None:
     if not (host.ca_bundle and Path(host.ca_bundle).is_file()):
         cluster.update(host=replace(host, ca_bundle=found.host.ca_bundle))
     _provide_host_paths(spec, progress)
-    plan = cluster.plan()
-    had = {
-        node: {name: package for name, package in packages.items() if Path(package.root).exists()}
-        for node, packages in cluster.record.packages.items()
-    }
-    fetched = fetch_packages(plan, host, progress, without=set.intersection(*map(set, had.values())))
-    if (packages := {node: fetched[node] | had[node] for node in fetched}) != cluster.record.packages:
+    if (packages := packages_at_hand(cluster.record, progress, cluster.plan())) != cluster.record.packages:
         cluster.update(packages=packages)
     environment.write_programs(cluster.directory.programs, cluster.record.roots)
 

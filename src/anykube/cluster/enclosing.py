@@ -77,6 +77,18 @@ def pin_for_cell(spec: ClusterSpec, progress: Progress, origin: Origin) -> Pinne
     return pin_versions(spec, progress, terms.origin)
 
 
+def fit_to_cell(saved: ClusterSpec, snapshot: str) -> ClusterSpec:
+    """The spec of a cluster that starts from a snapshot, and so cannot take on the version of our cell."""
+    if not (terms := _terms()):
+        return saved
+    if saved.kubernetes != terms.kubernetes:
+        raise InputError(
+            f"the snapshot {snapshot} runs {saved.kubernetes}, and this cell is for {terms.kubernetes}",
+            remedy="Save one for each version, as the matrix file's `provision` does.",
+        )
+    return replace(saved, records_calls=True, disposable=True).with_host_ports(terms.host_ports)
+
+
 def is_at_hand(cluster: ManagedCluster) -> bool:
     """Whether the shims show a cluster. In a cell, a script must not take somebody else's for its own."""
     if (

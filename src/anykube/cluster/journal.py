@@ -17,8 +17,10 @@ from anykube.supervisor.directory import ClusterDirectory
 
 _SCHEMA = 1
 
-Action = Literal["start", "stop", "add", "remove", "load", "install", "simulate", "unsimulate"]
-REMOVALS: tuple[Action, ...] = ("remove", "unsimulate")
+Action = Literal[
+    "start", "stop", "add", "remove", "load", "install", "simulate", "unsimulate", "upgrade", "pause", "restore"
+]
+LASTING: tuple[Action, ...] = ("remove", "unsimulate", "upgrade", "restore")
 """The changes that a start does not finish by itself."""
 
 
@@ -38,10 +40,13 @@ class Change(msgspec.Struct, frozen=True):
     node: str | None = None
     """None stands for the whole cluster."""
     failed: bool = False
-    """A start that ended with an error. Only another start tries again, so that its user can look around first."""
+    """Whether only the same command tries again, as after a start that failed, so that its user can look around."""
     installation: Installation | None = None
     numbers: tuple[int, ...] = ()
     """The simulated nodes that are being added or removed."""
+    versions: tuple[str, ...] = ()
+    """The two versions between which the control plane is being upgraded."""
+    snapshot: str | None = None
 
     @property
     def is_of_all_nodes(self) -> bool:
@@ -93,6 +98,13 @@ class Journal:
     def amend(self, installation: Installation) -> None:
         changes = [Change("install", installation=installation)]
         self._replace(changes, changes)
+
+    def hold(self, change: Change) -> None:
+        """Note a change until it is struck out, whatever goes wrong meanwhile."""
+        self._replace([change], [change])
+
+    def find(self, action: Action, node: str | None = None) -> Change | None:
+        return next((each for each in self.changes() if (each.action, each.node) == (action, node)), None)
 
     def strike(self, change: Change) -> None:
         self._replace([change], [])

@@ -29,8 +29,8 @@ def make_images(cluster: ClusterState, plan: ClusterPlan) -> None:
     busybox, present = record.program("busybox", "busybox"), store.names()
     if not {PAUSE, TOOLBOX} <= set(present):
         add_builtin_images(store, busybox=busybox)
-    # An image that nodes of several versions share takes a control plane's program.
-    nodes = sorted(plan.nodes, key=lambda node: node.spec.role == "control-plane")
+    # An image that nodes of several versions share takes the first control plane's program.
+    nodes = sorted(plan.nodes, key=lambda node: (node.spec.role == "control-plane", -node.spec.number))
     for image, packages in {image: record.packages[node.name] for node in nodes for image in node.images}.items():
         # The user's own binary may have been rebuilt since the last start.
         if image.host_path or image.name not in present:

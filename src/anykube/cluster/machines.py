@@ -2,7 +2,7 @@
 
 import re
 import tomllib
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -50,9 +50,9 @@ def boot(cluster: ClusterState, node: NodePlan) -> None:
         cluster.supervisor.ask(protocol.Balance(node.name, API_PORT, list(servers), "/readyz"))
 
 
-def follow_plan(cluster: ClusterState, node: NodePlan) -> list[str]:
-    """Give a running node its planned packages and files, and return the processes that need a restart for them."""
-    return cluster.supervisor.ask(protocol.Follow(_machine_spec(cluster, node)))
+def follow_plan(cluster: ClusterState, node: NodePlan, *, later: Collection[str] = ()) -> protocol.Followed:
+    """Give a running node its planned packages and files, but for the files in `later`."""
+    return cluster.supervisor.ask(protocol.Follow(_machine_spec(cluster, node), [*later]))
 
 
 def _machine_spec(cluster: ClusterState, node: NodePlan) -> MachineSpec:
@@ -116,17 +116,8 @@ def start(cluster: ClusterState, node: NodePlan, *components: str) -> None:
         cluster.supervisor.ask(protocol.Start(node.name, services))
 
 
-def restart(cluster: ClusterState, node: str, service: str) -> None:
-    exec.capture(exec.in_node(cluster, node), ["systemctl", "restart", service])
-
-
-def stop(cluster: ClusterState, node: str, service: str) -> None:
-    exec.capture(exec.in_node(cluster, node), ["systemctl", "stop", service])
-
-
-def is_active(cluster: ClusterState, node: str, service: str) -> bool:
-    command = ["sh", "-c", 'systemctl is-active "$1" || true', "is-active", service]
-    return exec.capture(exec.in_node(cluster, node), command).strip() == "active"
+def restart(cluster: ClusterState, node: str, service: str, *, grace: int = 10) -> None:
+    cluster.supervisor.ask(protocol.Restart(node, service, grace))
 
 
 def try_netfilter(cluster: ClusterState, node: str) -> None:

@@ -25,7 +25,9 @@ if TYPE_CHECKING:
     from anykube.cluster.bulk import Bulk
     from anykube.cluster.client import Api
 
-Status = Literal["running", "stopped", "standby", "starting", "changing", "interrupted", "failed"]
+Status = Literal[
+    "running", "stopped", "standby", "starting", "changing", "interrupted", "failed", "paused", "upgrading"
+]
 
 
 class ManagedCluster(Cluster):
@@ -117,6 +119,10 @@ class ManagedCluster(Cluster):
         return {f"system:serviceaccount:{account['namespace']}:{account['name']}" for account in accounts}
 
     @property
+    def upgraded_from(self) -> list[str]:
+        return self._state.record.upgraded_from
+
+    @property
     def is_rootless(self) -> bool:
         return self._state.record.host.rootless
 
@@ -143,8 +149,15 @@ class ManagedCluster(Cluster):
         directory = self._state.directory
         if self.is_standby:
             return "starting" if directory.lease.exists() else "standby" if self.running else "stopped"
+        if self.paused:
+            return "paused" if not node or node.running else "stopped"
         for change in self._state.journal.changes() if self.running else ():
-            if change.action in ("start", "stop", "add", "remove") and change.node in (None, node and node.name):
+            if change.action == "upgrade" and (node is None or change.node == node.name):
+                return "upgrading"
+            if change.action in ("start", "stop", "add", "remove", "restore") and change.node in (
+                None,
+                node and node.name,
+            ):
                 return "failed" if change.failed else "changing" if directory.is_changing() else "interrupted"
         return "running" if (node or self).running else "stopped"
 
@@ -166,6 +179,11 @@ class ManagedCluster(Cluster):
 
         with self._state.exclusively():
             start_cluster(self._state, progress)
+
+    def save_provisioned(self, name: str, made_from: str, progress: Progress) -> None:
+        from anykube.cluster.snapshots.saving import save
+
+        save(self._state, name, progress, replace=True, made_from=made_from)
 
     def assign_to_cell(self, cell_id: str, network: str) -> None:
         """Make a private cluster a cell's own, and the first on a network that the cell's scripts may share."""

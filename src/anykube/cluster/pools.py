@@ -1,23 +1,18 @@
 """Changing how many simulated nodes a running cluster has. The caller holds the cluster exclusively."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from contextlib import closing, suppress
-from functools import partial
 
 from anykube.cluster import addons, machines, wait
 from anykube.cluster.client import Api
+from anykube.cluster.renewal import LEADERS, Renewal
 from anykube.cluster.simulated import SimulatedNodes
 from anykube.cluster.state import ClusterState
 from anykube.config.spec import ClusterSpec
 from anykube.errors import AnykubeError
 from anykube.plan.addons import kwok
-from anykube.plan.controllers import leader_locks
-from anykube.plan.model import NodePlan
 from anykube.progress import Progress
 from anykube.text import counted
-from anykube.versions import Version
-
-_LEADERS = ("kube-controller-manager", "kube-scheduler")
 
 
 def add(cluster: ClusterState, spec: ClusterSpec, numbers: Sequence[int], progress: Progress) -> None:
@@ -51,31 +46,12 @@ def remove(cluster: ClusterState, numbers: Sequence[int], progress: Progress) ->
 def _follow_plan(cluster: ClusterState, api: Api, progress: Progress) -> wait.Waiter:
     """Give the control plane, kwok and the add-ons the settings that go with the number of nodes."""
     waiter, running = wait.Waiter(cluster.supervisor), cluster.supervisor.running_machines()
-    planes = [node for node in cluster.plan().nodes if node.spec.role == "control-plane" and node.name in running]
+    first, *others = (node for node in cluster.plan().nodes if node.spec.role == "control-plane")
     with progress.step("Scaling the control plane"):
-        outdated: dict[str, Collection[str]] = {}
-        for node in planes:
-            outdated[node.name] = machines.follow_plan(cluster, node)
-            waiter.until(f"the static pods of {node.name}", partial(wait.static_pods_current, api, cluster, node))
-        for component in _LEADERS:
-            _restart(cluster, api, waiter, component, [node for node in planes if component in outdated[node.name]])
+        for node in (node for node in (*others, first) if node.name in running):
+            renewal = Renewal(cluster, api, node.name, progress)
+            renewal.renew(LEADERS)
         addons.follow_plan(cluster, api, waiter, progress)
-        first = planes[0]
-        if kwok.NAME in outdated[first.name] or not machines.is_active(cluster, first.name, kwok.NAME):
-            machines.stop(cluster, first.name, kwok.NAME)
-            SimulatedNodes(cluster, waiter).release_leases()
-        for node in planes:
-            # Also those that a killed command has stopped.
-            machines.start(cluster, node, *_LEADERS, kwok.NAME)
+        renewal.renew([kwok.NAME])
+        machines.start(cluster, first, kwok.NAME)
     return waiter
-
-
-def _restart(cluster: ClusterState, api: Api, waiter: wait.Waiter, component: str, nodes: list[NodePlan]) -> None:
-    for node in nodes:
-        machines.stop(cluster, node.name, component)
-    # Or the new leader would wait 15 s for the lease of the old one.
-    for path in leader_locks(Version.parse(cluster.record.spec.kubernetes).minor) if nodes else ():
-        if path.endswith(component):
-            waiter.until("the last leader's lease to go", partial(api.delete, path))
-    for node in nodes:
-        machines.start(cluster, node, component)

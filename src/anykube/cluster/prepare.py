@@ -8,6 +8,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
+from typing import TYPE_CHECKING
 
 from anykube import binaries, settings
 from anykube.binaries.selectors import Origin
@@ -19,6 +20,10 @@ from anykube.plan.host import Host, limits_of
 from anykube.plan.model import ClusterPlan
 from anykube.plan.planner import plan_cluster, with_exact_versions
 from anykube.progress import Progress
+from anykube.versions import Version
+
+if TYPE_CHECKING:
+    from anykube.cluster.snapshots.store import StoredSnapshot
 
 PatchFiles = dict[str, dict[str, str]]
 
@@ -49,14 +54,27 @@ class Prepared:
     preflight: Preflight
     plan: ClusterPlan
     patch_files: PatchFiles
+    name: str
+    """What users call it. Only a snapshot's cluster has another name inside."""
+    snapshot: "StoredSnapshot | None" = None
 
     @property
     def warnings(self) -> list[str]:
         return [*self.plan.warnings, *_unreachable_proxies(self.spec, self.preflight.host)]
 
 
-def prepare_cluster(spec: ClusterSpec) -> Prepared:
-    """Check the host and plan a cluster. `spec` must have exact versions."""
+def prepare_cluster(
+    spec: ClusterSpec, *, name: str | None = None, snapshot: "StoredSnapshot | None" = None
+) -> Prepared:
+    """Check the host and plan a cluster. `spec` must have exact versions, and come from `snapshot` if there is one."""
+    if snapshot:
+        saved = snapshot.record
+        found = preflight(limits_of(spec.oldest_minor), len(spec.nodes), devices=spec.devices, created_on=saved.host)
+        found = replace(found, host=replace(found.host, overlay=saved.host.overlay))
+        return Prepared(
+            spec, found, plan_here(spec, found.host, saved.patch_files), saved.patch_files, name or spec.name, snapshot
+        )
+    spec = spec.renamed(name) if name else spec
     found = preflight(limits_of(spec.oldest_minor), len(spec.nodes), devices=spec.devices)
     patch_files: PatchFiles = {}
     plan = plan_here(spec, found.host, patch_files)
@@ -66,7 +84,7 @@ def prepare_cluster(spec: ClusterSpec) -> Prepared:
             remedy=f"Create the cluster without it, install yours, and run: anykube add addon {' '.join(spec.addons)}",
         )
     found.findings.extend(checks.for_network(plan.proxy_mode, plan.network.families))
-    return Prepared(spec, found, plan, patch_files)
+    return Prepared(spec, found, plan, patch_files, spec.name)
 
 
 def pin_versions(spec: ClusterSpec, progress: Progress, origin: Origin = "auto") -> Pinned:
@@ -79,6 +97,14 @@ def pin_versions(spec: ClusterSpec, progress: Progress, origin: Origin = "auto")
     own = found[spec.with_role("control-plane")[0].kubernetes or spec.kubernetes]
     exact = replace(exact, fast_start=spec.fast_start and settings.fast_start())
     return Pinned(exact, own, tuple(found.values()))
+
+
+def pin_as_saved(spec: ClusterSpec) -> Pinned:
+    """The versions of a snapshot, which has its programs already."""
+    version = Version.parse(spec.kubernetes)
+    return Pinned(
+        spec, binaries.Found(version, "source" if version.is_local else "ci" if version.build else "release"), ()
+    )
 
 
 def plan_here(spec: ClusterSpec, host: Host, patch_files: PatchFiles) -> ClusterPlan:

@@ -70,6 +70,10 @@ class Record:
     standby: Standby | None = None
     cell: str | None = None
     """The id of the cell of `anykube test` that it belongs to."""
+    upgraded_from: list[str] = field(default_factory=list)
+    """The versions that its control plane has had before, oldest first."""
+    awaited_pods: list[str] = field(default_factory=list)
+    """The pods that were Ready in its snapshot, as NAMESPACE/NAME, until it has started from that."""
 
     @property
     def own_packages(self) -> dict[str, PackageUsed]:

@@ -12,6 +12,7 @@ from anykube.cluster.client import Api, NotYet, timestamp_now
 from anykube.cluster.state import ClusterState
 from anykube.cluster.wait import UNSCHEDULABLE_TAINTS, TimedOut, Waiter
 from anykube.config.pools import POOL_LABEL, STOPPED_LABEL
+from anykube.controllers.api import UNSIMULATED_NODES
 from anykube.plan import simulated
 from anykube.plan.addons import kwok
 from anykube.supervisor import protocol
@@ -63,7 +64,7 @@ class SimulatedNodes:
         return {each.name for each in self._api.metadata(f"{NODES}?labelSelector={POOL_LABEL},{STOPPED_LABEL}")}
 
     def release_leases(self) -> None:
-        """kwok has a new identity at each start, and would wait for the leases of its last one to run out."""
+        """Delete the leases of a kwok that has ended, so that any lease is a sign of the next one."""
         managed = {each.name for each in self._api.metadata(f"{NODES}?labelSelector={kwok.SELECTOR}")}
         self._api.send(Call("DELETE", f"{_LEASES}/{name}") for name in managed & self._leases())
 
@@ -79,8 +80,9 @@ class SimulatedNodes:
 
     def remove(self, names: Collection[str]) -> None:
         """Remove Nodes with their pods, which go at once, since nothing is left to confirm that they have ended."""
-        # Its own Node of such a name is the user's.
-        self._api.send(Call("DELETE", f"{NODES}/{name}") for name in self._registered() & {*names})
+        # The user may have made a Node of such a name.
+        names = {*names} - {each.name for each in self._api.metadata(UNSIMULATED_NODES)}
+        self._api.send(Call("DELETE", f"{NODES}/{name}") for name in names)
         self._api.send(Call("DELETE", f"{pod.path_of_pod}?gracePeriodSeconds=0") for pod in self._pods_on(names))
         self._api.send(Call("DELETE", f"{_LEASES}/{name}") for name in self._leases() & {*names})
 
@@ -102,6 +104,13 @@ class SimulatedNodes:
     def start(self, names: Iterable[str]) -> None:
         self._api.send(
             Call("PATCH", f"{NODES}/{name}", {"metadata": {"labels": {STOPPED_LABEL: None}}}) for name in names
+        )
+
+    def report_version(self) -> None:
+        spec = self._cluster.record.spec
+        versions = {"status": {"nodeInfo": simulated.node_versions(spec)}}
+        self._api.send(
+            Call("PATCH", f"{NODES}/{spec.simulated_name(number)}/status", versions) for number in spec.simulated
         )
 
     def wait_until_schedulable(self, names: Iterable[str]) -> None:
@@ -158,7 +167,11 @@ class SimulatedNodes:
 def running_names(cluster: ClusterState) -> set[str]:
     """The simulated nodes that kwok keeps alive. While the API does not answer, there are none."""
     spec = cluster.reload().spec
-    if not cluster.directory.is_running() or spec.with_role("control-plane")[0].name not in cluster.pod_nodes():
+    if (
+        not cluster.directory.is_running()
+        or cluster.is_paused()
+        or spec.with_role("control-plane")[0].name not in cluster.pod_nodes()
+    ):
         return set()
     with suppress(NotYet), closing(Api(cluster)) as api:
         listing = api.request(

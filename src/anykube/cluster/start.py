@@ -5,7 +5,7 @@ that wait for it are started. Which component waits for what is the planner's bu
 needs. The shortcuts of a new cluster are in `fast_start`, which hears of each stage.
 """
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, closing, suppress
 from functools import cached_property, partial
@@ -69,10 +69,13 @@ def _start(run: "Startup") -> None:
     run.wait_for_simulated_nodes()
     run.wait_until_pods_are_admitted()
     run.start_controllers()
+    run.wait_for_saved_pods()
     run.report()
 
 
-def start_cluster(cluster: ClusterState, progress: Progress) -> None:
+def start_cluster(
+    cluster: ClusterState, progress: Progress, *, before_nodes: Callable[[], None] = lambda: None
+) -> None:
     """Start a cluster that is new or stopped. The caller holds it exclusively."""
     plan, is_blank = cluster.plan(), not cluster.record.ports
     names = {node.name for node in plan.nodes} - set(cluster.journal.nodes("remove"))
@@ -86,6 +89,7 @@ def start_cluster(cluster: ClusterState, progress: Progress) -> None:
                 cluster.supervisor.shut_down(remove=False)
             raise
         progress.milestone("the supervisor runs")
+        before_nodes()
         startup = Startup(cluster, names, progress, is_whole=True)
         startup.run(fast=is_blank)
         cluster.update(initialized=True, objects=startup.applied)
@@ -306,6 +310,14 @@ class Startup:
 
     def wait_until_pods_are_admitted(self) -> None:
         self.waiter.until("the default ServiceAccount", partial(wait.pods_admitted, self.api, self.cluster, "default"))
+
+    def wait_for_saved_pods(self) -> None:
+        if (pods := {*self.cluster.record.awaited_pods}) and self._is_whole:
+            # First, so that a pod which never comes back fails only one start.
+            self.cluster.update(awaited_pods=[])
+            are_back = partial(wait.pods_back, self.api, pods, [node.name for node in self.pod_nodes], self._since)
+            with self.progress.step(f"Waiting for the snapshot's {counted(len(pods), 'pod')}"):
+                self.waiter.until("the snapshot's pods", are_back, pause=0.2, lag=len(pods))
 
     def report(self) -> None:
         self.progress.milestone("the cluster is ready")

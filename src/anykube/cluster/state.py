@@ -164,6 +164,15 @@ class ClusterState:
         if not self.directory.is_running():
             raise self.supervisor.not_running()
 
+    def is_paused(self) -> bool:
+        return bool(self.journal.find("pause")) and self.directory.is_running()
+
+    def require_unpaused(self) -> None:
+        if self.is_paused():
+            raise ClusterError(
+                f"the cluster {self.name} is paused", remedy=f"Run: anykube resume cluster -n {self.name}"
+            )
+
     def pod_nodes(self) -> list[str]:
         """The running nodes that have a kubelet."""
         running = self.supervisor.running_machines()
@@ -203,6 +212,11 @@ class ClusterState:
             self.reload()
             self._changing = file.fileno()
             yield
+
+    @property
+    def changing_lock(self) -> int:
+        """The descriptor by which we hold the cluster `exclusively`."""
+        return self._changing
 
     def launch_supervisor(self) -> None:
         """Start the supervisor. Call this while holding the cluster `exclusively`."""

@@ -189,6 +189,8 @@ class Record(Struct):
     objects: dict[str, str] | None
     standby: Standby | None
     cell: str | None = None
+    upgraded_from: tuple[str, ...] = ()
+    awaited_pods: tuple[str, ...] = ()
 
 
 def migrated(fields: dict[str, Any], schema: int) -> dict[str, Any]:

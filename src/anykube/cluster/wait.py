@@ -61,11 +61,18 @@ class Waiter:
         self._supervisor = supervisor
         self._nodes: dict[str, NodePlan] = {}
         self._earlier_pod_logs: dict[tuple[str, str], set[str]] = {}
+        self._earlier_exits: dict[tuple[str, str], int] = {}
         self._factor = supervisor.setup.timeout_factor
         self._next_health_check = 0.0
 
     def watch(self, node: NodePlan) -> None:
         self._nodes[node.name] = node
+
+    def watch_from_now(self, node: NodePlan) -> None:
+        """Watch a node that has run for a while, and whose components may have ended before."""
+        self.watch(node)
+        for name, statuses in self._supervisor.ask(protocol.Status())[node.name].exits.items():
+            self._earlier_exits[node.name, name] = len(statuses)
 
     def watch_static_pods(self, node: NodePlan, components: Iterable[Component]) -> None:
         """From now on, count the restarts of those of `components` that are static pods."""
@@ -74,10 +81,19 @@ class Waiter:
                 self._earlier_pod_logs[node.name, component.name] = self._pod_logs(node.name, component.name)
 
     def until(
-        self, what: str, check: Callable[[], object], *, evidence: Callable[[], str] = str, pause: float = _POLL
+        self,
+        what: str,
+        check: Callable[[], object],
+        *,
+        evidence: Callable[[], str] = str,
+        pause: float = _POLL,
+        lag: float = 0,
     ) -> None:
-        """Call `check` until it stops raising `NotYet`. If time runs out, `evidence` ends the error's message."""
-        patience = (_PATIENCE + 2 * len(self._nodes)) * self._factor
+        """Call `check` until it stops raising `NotYet`. If time runs out, `evidence` ends the error's message.
+
+        `lag` is how long it takes even on the quickest machine.
+        """
+        patience = lag + (_PATIENCE + 2 * len(self._nodes)) * self._factor
         deadline = time.monotonic() + patience
         while True:
             try:
@@ -123,7 +139,10 @@ class Waiter:
             if not status[node].running:
                 raise self._stopped(node)
             for name in (component.name for component in plan.components if not component.may_fail):
-                if len(exits := status[node].exits.get(name, [])) >= _FATAL_FAILURES:
+                if (
+                    len(exits := status[node].exits.get(name, [])[self._earlier_exits.get((node, name), 0) :])
+                    >= _FATAL_FAILURES
+                ):
                     problem = f"{name} cannot start on {node}: it ends with status {exits[-1]}"
                     raise ClusterError(f"{problem}. {self._log_of(node, name)}")
         # With no API to ask, a static pod's restarts show only as one log for each try.
@@ -173,15 +192,15 @@ def pods_listed(api: Api, names: Collection[str]) -> None:
         api.get(f"/api/v1/namespaces/kube-system/pods/{name}")
 
 
-def static_pods_current(api: Api, cluster: ClusterState, node: NodePlan) -> None:
-    """Each static pod of a node has run since its manifest last changed, and is ready."""
-    for name in (component.name for component in node.components if component.is_pod):
-        script = 'test ! -e "$1" || date -u -r "$1" +%Y-%m-%dT%H:%M:%SZ'
-        command = ["sh", "-c", script, "changed", f"{MANIFESTS}/{name}.yaml"]
-        if changed := exec.capture(exec.in_node(cluster, node.name), command).strip():
-            status = api.get(f"/api/v1/namespaces/kube-system/pods/{name}-{node.name}")["status"]
-            if not any(each["ready"] and _start_of(each) >= changed for each in status.get("containerStatuses", [])):
-                raise NotYet(f"kubelet has not replaced {name}")
+def static_pod_current(api: Api, cluster: ClusterState, node: str, name: str) -> None:
+    """A static pod has run since its manifest last changed, and is ready."""
+    script = 'test ! -e "$1" || date -u -r "$1" +%Y-%m-%dT%H:%M:%SZ'
+    if changed := exec.capture(
+        exec.in_node(cluster, node), ["sh", "-c", script, "-", f"{MANIFESTS}/{name}.yaml"]
+    ).strip():
+        status = api.get(f"/api/v1/namespaces/kube-system/pods/{name}-{node}")["status"]
+        if not any(each["ready"] and _start_of(each) >= changed for each in status.get("containerStatuses", [])):
+            raise NotYet("kubelet has not replaced it")
 
 
 def kubelet_has_settled(api: Api, name: str) -> None:
@@ -206,22 +225,52 @@ def nodes_schedulable(api: Api, names: Collection[str], since: str) -> None:
                 raise NotYet(f"{name} has the taint {taint['key']}")
 
 
+def is_ready(pod: Manifest) -> bool:
+    conditions = ((each["type"], each["status"]) for each in pod["status"].get("conditions", ()))
+    return ("Ready", "True") in conditions and "deletionTimestamp" not in pod["metadata"]
+
+
+def pods_back(api: Api, names: Collection[str], nodes: Collection[str], since: str) -> None:
+    """Some pods have started again since a time and are Ready, and Services lead to their new addresses."""
+    addresses = {}
+    for pod in (pod for node in nodes for pod in api.get(f"/api/v1/pods?fieldSelector=spec.nodeName={node}")["items"]):
+        name = f"{pod['metadata']['namespace']}/{pod['metadata']['name']}"
+        if name in names and "deletionTimestamp" not in pod["metadata"]:
+            for container in pod["status"].get("containerStatuses", []):
+                if _start_of(container) < since or not container["ready"]:
+                    why = container["state"].get("waiting", {}).get("reason", "not ready")
+                    raise NotYet(f"the container {container['name']} of {name} is {why}")
+            if not is_ready(pod):
+                raise NotYet(f"{name} is not Ready")
+            addresses[pod["metadata"]["uid"]] = name, {each["ip"] for each in pod["status"].get("podIPs", ())}
+    for endpoints in api.get("/api/v1/endpoints")["items"]:
+        for subset in endpoints.get("subsets") or ():
+            for kind in ("addresses", "notReadyAddresses"):
+                for address in subset.get(kind, ()):
+                    name, own = addresses.get(address.get("targetRef", {}).get("uid"), ("", set()))
+                    if own and (kind != "addresses" or address["ip"] not in own):
+                        raise NotYet(f"the Service {endpoints['metadata']['name']} does not lead to {name} yet")
+
+
 def pods_admitted(api: Api, cluster: ClusterState, namespace: str) -> None:
     for path, field in admission_needs(Version.parse(cluster.record.spec.kubernetes).minor, namespace).items():
         if not api.get(path).get(field):
             raise NotYet(f"{path} has no {field}")
 
 
-def rolled_out(api: Api, workload: Manifest) -> None:
+def rolled_out(api: Api, workload: Manifest, *, with_stopped_nodes: bool = False) -> None:
     """A Deployment or a DaemonSet has only pods of its present template, apart from those that are ending."""
-    if found := api.find(workload):
-        status, is_deployment = found["status"], workload["kind"] == "Deployment"
-        fields = (
-            ("replicas", "updatedReplicas") if is_deployment else ("desiredNumberScheduled", "updatedNumberScheduled")
-        )
-        every, updated = (status.get(field, 0) for field in fields)
-        if status.get("observedGeneration", 0) < found["metadata"]["generation"] or updated < every:
-            raise NotYet("it still has pods of its earlier version")
+    if not (found := api.find(workload)):
+        return
+    status = found["status"]
+    if workload["kind"] == "Deployment":
+        is_done = status.get("updatedReplicas", 0) >= status.get("replicas", 0)
+    else:
+        done = min(status.get("updatedNumberScheduled", 0), status.get("numberAvailable", 0))
+        # A rolling update gets stuck at the first pod of a node that is off.
+        is_done = with_stopped_nodes or done >= status.get("desiredNumberScheduled", 0)
+    if status.get("observedGeneration", 0) < found["metadata"]["generation"] or not is_done:
+        raise NotYet("it still has pods of its earlier version")
 
 
 def workload_runs(api: Api, workload: Manifest, nodes: Collection[str], since: str) -> None:

@@ -27,11 +27,13 @@ class Taint:
 
 
 def check_key(key: str, what: str = "label") -> None:
+    _require_text(key)
     if not re.fullmatch(_KEY, key):
         raise InputError(f"a {what}'s name has {_RULE}, after an optional domain and '/', unlike {key[:100]!r}")
 
 
 def check_value(value: str, what: str = "label") -> None:
+    _require_text(value)
     if value and not re.fullmatch(_WORD, value):
         raise InputError(f"a {what}'s value has {_RULE}, unlike {value[:100]!r}")
 
@@ -57,6 +59,7 @@ def parse_pairs(texts: Iterable[str], what: str) -> dict[str, str]:
 def parse_taints(texts: Iterable[str]) -> tuple[Taint, ...]:
     taints: dict[tuple[str, str], Taint] = {}
     for text in [texts] if isinstance(texts, str) else texts:
+        _require_text(text)
         pair, _, effect = text.rpartition(":")
         key, _, value = pair.partition("=")
         if not pair or effect not in _EFFECTS:
@@ -69,3 +72,8 @@ def parse_taints(texts: Iterable[str]) -> tuple[Taint, ...]:
         if taints.setdefault((key, effect), taint := Taint(key, value, effect)) != taint:
             raise InputError(f"the taint {key}:{effect} is given twice")
     return tuple(taints.values())
+
+
+def _require_text(value: object) -> None:
+    if not isinstance(value, str):
+        raise InputError(f"{value!r} is not text", remedy="Put it in quotes.")

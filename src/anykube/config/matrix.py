@@ -84,6 +84,10 @@ class Matrix:
     addons: tuple[AddonName, ...] = ()
     simulated_nodes: int = 0
     prepare: tuple[str, ...] = ()
+    snapshot: str | None = None
+    provision: tuple[str, ...] = ()
+    provision_files: tuple[str, ...] = ()
+    """Patterns of the files that `provision` depends on, from `folder`."""
     load: tuple[Load, ...] = ()
     setup: tuple[str, ...] = ()
     generate: tuple[str, ...] = ()
@@ -101,7 +105,7 @@ class Matrix:
     def needing_a_cluster(self) -> list[str]:
         """Those of its settings that mean nothing in a cell without a cluster, as the matrix file names them."""
         given = {"clusters": self.clusters, "workers": self.workers, "load": self.load, "inside": self.inside}
-        return [name for name, value in given.items() if value]
+        return [name for name, value in (given | {"provision": self.provision}).items() if value]
 
     def relative(self, path: str) -> str:
         return os.path.relpath(path, self.folder) if path != "-" else path

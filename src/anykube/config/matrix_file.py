@@ -63,6 +63,17 @@ class Load(Section):
     """A Docker or OCI image archive."""
 
 
+class Provision(Section):
+    run: Some[Text]
+    """Bash commands that prepare a cell's cluster."""
+    files: Some[Text] = Field(default=[])
+    """The files and directories that they depend on, in which * and ** are wildcards."""
+
+
+def _provision(value: object) -> object:
+    return value if isinstance(value, dict) else {"run": value}
+
+
 class Match(Section):
     kubernetes: Some[Selector] | None = None
     """Versions and ranges. A minor or a range matches releases only: name `ci` and its like themselves."""
@@ -115,6 +126,10 @@ class MatrixFile(Adjustable):
     """Simulated nodes for each cell's cluster, besides those of its config."""
     prepare: Some[Text] = Field(default=[])
     """Bash commands that run once, before any cell. What they export reaches every later step."""
+    provision: (
+        Annotated[Provision, BeforeValidator(_provision, json_schema_input_type=Provision | Some[Text])] | None
+    ) = None
+    """Commands that run once for each cell's cluster. Later runs start from a snapshot of what they leave."""
     load: list[Load] = Field(default=[])
     """Images to put on each cell's nodes."""
     setup: Some[Text] = Field(default=[])
@@ -174,6 +189,8 @@ def read_matrix(document: Document, extras: list[Tree]) -> Matrix:
         addons=tuple(file.addons),
         simulated_nodes=file.simulated_nodes,
         prepare=tuple(file.prepare),
+        provision=tuple(file.provision.run) if file.provision else (),
+        provision_files=tuple(file.provision.files) if file.provision else (),
         load=tuple(_read_load(document, ("load", index), each) for index, each in enumerate(file.load)),
         setup=tuple(file.setup),
         generate=tuple(file.generate),

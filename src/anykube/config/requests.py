@@ -23,8 +23,7 @@ def requested_spec(
     addons: Iterable[str],
     simulated_nodes: int,
 ) -> ClusterSpec:
-    if not isinstance(kubernetes, str | None):
-        raise InputError(f"kubernetes={kubernetes!r} is not text", remedy="Quote it: 1.30 is not the number 1.3.")
+    require_text(kubernetes)
     if config is None:
         spec = ClusterSpec.with_workers(default_name if name is None else name, workers)
     elif workers:
@@ -36,3 +35,17 @@ def requested_spec(
     spec = spec if kubernetes is None else spec.with_version(kubernetes)
     spec = spec.with_simulated(simulated_nodes) if simulated_nodes else spec
     return spec.with_host_ports(host_ports).with_addons(addons)
+
+
+def require_text(kubernetes: object) -> None:
+    if not isinstance(kubernetes, str | None):
+        raise InputError(f"kubernetes={kubernetes!r} is not text", remedy="Quote it: 1.30 is not the number 1.3.")
+
+
+def refuse_beside_snapshot(**options: object) -> None:
+    """Refuse the first of some options that was given."""
+    if given := next((name for name, value in options.items() if value), None):
+        raise InputError(
+            f"a snapshot is a whole cluster, so it does not go with {given}",
+            remedy="Leave that out, or save a snapshot of a cluster that has it.",
+        )

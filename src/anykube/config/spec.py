@@ -14,7 +14,7 @@ from typing import Literal, Self, get_args
 from anykube import redaction
 from anykube.config import pools
 from anykube.config.labels import Taint
-from anykube.config.pools import MOST_SIMULATED, Pool
+from anykube.config.pools import MOST_SIMULATED, POOL_LABEL, Pool
 from anykube.errors import InputError
 from anykube.versions import Version
 
@@ -255,8 +255,11 @@ class ClusterSpec:
         free_names = (name for n in count(1) if (name := f"simulated{n if n > 1 else ''}") not in by_name)
         name = pool.name or next((each.name for each in self.pools if each.is_like(pool)), None) or next(free_names)
         before = by_name.get(name, replace(pool, name=name))
-        if not before.is_like(pool):
-            raise InputError(f"the pool {name} has nodes of another kind", remedy="Pick another name.")
+        # A name alone asks for more of the same.
+        if not (before.is_like(pool) or pool.is_like(Pool())):
+            if before.numbers:
+                raise InputError(f"the pool {name} has nodes of another kind", remedy="Pick another name.")
+            before = pool
         numbers = islice((number for number in count(1) if number not in taken), replicas)
         by_name[name] = replace(before, numbers=(*before.numbers, *numbers))
         return replace(self, pools=tuple(by_name.values()))
@@ -334,6 +337,8 @@ class ClusterSpec:
         if len(self.nodes) >= MOST_NODES:
             raise InputError(f"a cluster can have at most {MOST_NODES} nodes")
         check_size(node)
+        if POOL_LABEL in node.labels or (self.pools and pools.KWOK_LABELS.items() <= node.labels.items()):
+            raise InputError(f"the labels {POOL_LABEL} and type=kwok mark simulated nodes, and do not go on a real one")
         names = {each.name for each in self.nodes}
         numbers = {each.number for each in self.nodes}
         candidates = (f"{self.name}-{node.role}{index if index > 1 else ''}" for index in count(1))

@@ -114,6 +114,9 @@ class ImageStore:
         if name:
             self._write("names", name, manifest)
 
+    def withdraw(self, name: str) -> None:
+        self._record("names", name).unlink(missing_ok=True)
+
     def collect_garbage(self) -> set[str]:
         """Remove what no name leads to, and return the digests of all manifests that were ever removed so.
 

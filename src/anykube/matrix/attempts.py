@@ -31,10 +31,11 @@ from anykube.cluster import (
     standby,
 )
 from anykube.config.matrix import Load, Matrix
-from anykube.errors import AnykubeError, ClusterError, DiskFullError, full_disk
+from anykube.errors import AnykubeError, ClusterError, DiskFullError, InputError, full_disk
 from anykube.matrix.cells import Cell
 from anykube.matrix.command import Echo, Watch, describe_end, run_command
 from anykube.matrix.evidence import Evidence
+from anykube.matrix.origins import Origin
 from anykube.matrix.reports.cases import collect_junit
 from anykube.matrix.reports.findings import failed_tests
 from anykube.matrix.reports.go_test import add_go_tests
@@ -61,6 +62,7 @@ class Shared:
     environment: Mapping[str, str]
     """The variables as `prepare` left them."""
     retain: bool
+    standby: bool
     stop: threading.Event
     full_disks: list[DiskFullError]
     """The full disks that cells have met so far."""
@@ -72,11 +74,9 @@ class ReadyCell:
 
     cell: Cell
     pinned: Pinned
-    prepared: Callable[[], Prepared]
+    origin: Origin
     loads: list[Load]
     result: CellResult
-    slot: standby.Slot | None
-    """Where to look for a standby cluster."""
     network: str
     """The name by which the clusters of its scripts share the network of its own."""
 
@@ -142,21 +142,32 @@ class _AttemptRun:
         return may_retry and result.outcome != "passed" and not self._losses
 
     def _claim_standby(self) -> ManagedCluster | None:
-        if not self._ready.slot:
+        if not (self._shared.standby and (slot := self._ready.origin.slot())):
             return None
         self._ready.pinned.make(self._progress)
         with self._timing("cluster_seconds"):
-            cluster = standby.claim(self._ready.slot, self._progress, self._progress.check)
+            cluster = standby.claim(slot, self._progress, self._progress.check)
         if cluster:
             self._at_end.callback(cluster.delete_unless_kept, self._progress)
-            self._result.standby = True
+            self._result.standby, self._result.snapshot = True, slot.snapshot
         return cluster
 
     def _reserve_cluster(self) -> ManagedCluster:
         # What a standby cluster does not need before the command is imported late.
         from anykube.cluster import reserve
 
-        return self._at_end.enter_context(reserve(self._ready.prepared(), self._progress, make=self._ready.pinned.make))
+        def reserved(prepared: Prepared) -> ManagedCluster:
+            cluster = self._at_end.enter_context(reserve(prepared, self._progress, make=self._ready.pinned.make))
+            self._result.snapshot = prepared.snapshot.name if prepared.snapshot else None
+            return cluster
+
+        origin = self._ready.origin
+        if provisioned := origin.provisioned():
+            try:
+                return reserved(origin.prepared(provisioned))
+            except InputError as error:
+                self._progress.warn(f"{error.message}, so the cluster is provisioned anew")
+        return reserved(origin.unprovisioned)
 
     def _note_packages(self, cluster: ManagedCluster) -> None:
         self._result.packages = {
@@ -256,22 +267,27 @@ class _AttemptRun:
     def _set_up(
         self, cluster: ManagedCluster | None, start: Callable[..., Starter], variables: dict[str, str], workspace: Path
     ) -> dict[str, str]:
-        """Runs `load` and `setup`, and returns the environment as they left it."""
-        if not (self._matrix.load or self._matrix.setup):
+        """Runs `provision` if it is due, `load` and `setup`, and returns the environment as `setup` left it."""
+        origin = self._ready.origin
+        provision = () if self._result.snapshot == origin.snapshot_name else self._matrix.provision
+        if not (provision or self._matrix.load or self._matrix.setup):
             return variables
+        scripts = partial(
+            run_scripts,
+            starter=partial(start, directory=workspace),
+            environment=variables,
+            timeout=self._matrix.setup_timeout,
+            progress=self._progress,
+        )
         with self._timing("setup_seconds"):
+            if provision and cluster:
+                # What it exports or leaves running is dropped, since later runs would not have that.
+                scripts("provision", provision, watch=self._watch("setup.log"))
+                origin.save(cluster, self._progress)
             for entry in self._ready.loads:
                 assert cluster
                 load(entry, cluster, workspace, variables, self._progress)
-            return run_scripts(
-                "setup",
-                self._matrix.setup,
-                partial(start, directory=workspace),
-                variables,
-                watch=replace(self._watch("setup.log"), lingering=self._at_end),
-                timeout=self._matrix.setup_timeout,
-                progress=self._progress,
-            )
+            return scripts("setup", self._matrix.setup, watch=replace(self._watch("setup.log"), lingering=self._at_end))
 
     def _run_command(self, start: Callable[..., Starter], variables: dict[str, str], workspace: Path) -> None:
         result, command, timeout = self._result, self._matrix.command, self._ready.cell.settings.timeout
@@ -315,6 +331,7 @@ class _AttemptRun:
         self._progress.check()
         self._result.outcome, self._result.reason = "error", str(error)
         self._result.timed_out = isinstance(error, ScriptError) and error.timed_out
+        self._result.script_failed = isinstance(error, ScriptError)
         self._warn(str(error), error)
 
     def _keep_calls(self, scratch: Path | None) -> None:
@@ -326,6 +343,7 @@ class _AttemptRun:
         for cluster in self._evidence.clusters[:1] if self._matrix.no_cluster else ():
             self._note_packages(cluster)
         audits = self._evidence.take_calls()
+        result.upgraded_to = next((each for each in self._evidence.versions if each != result.kubernetes), None)
         if result.outcome != "passed" and (unserved := [each for audit in audits for each in audit.unserved]):
             remedy = "`anykube compat` on this report tells which versions do, and whether --bridge would help."
             self._add_to_reason("\n".join([*dict.fromkeys(unserved), remedy]))

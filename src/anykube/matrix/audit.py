@@ -101,7 +101,9 @@ def _is_the_clusters_own(call: Call, cluster: ManagedCluster) -> bool:
     if call.program not in _STOCK or replacements.wanted(spec, call.program).binary:
         return call.client == "anykube" or call.user in cluster.addon_users
     # A second scheduler of another version is the user's.
-    return _release(call.client.partition("/")[2]) in {_release(node.kubernetes or "") for node in spec.nodes}
+    return _release(call.client.partition("/")[2]) in {
+        *map(_release, (*(node.kubernetes or "" for node in spec.nodes), *cluster.upgraded_from))
+    }
 
 
 def _release(version: str) -> str:

@@ -104,6 +104,8 @@ def settings_of(cell: Cell, matrix: Matrix, commit: str) -> dict[str, str]:
         "command": matrix.command,
         "commit": commit,
         "prepare": matrix.prepare,
+        **({"provision": matrix.provision} if matrix.provision else {}),
+        **({"snapshot": matrix.snapshot} if matrix.snapshot else {}),
         "load": matrix.load,
         "setup": matrix.setup,
         "env": own.env,

@@ -45,6 +45,11 @@ class Evidence:
     def clusters(self) -> list[ManagedCluster]:
         return [witness.cluster for witness in self._witnesses.values()]
 
+    @property
+    def versions(self) -> list[str]:
+        """The version that each cluster had when it gave its calls."""
+        return [witness.cluster.kubernetes for witness in self._witnesses.values()]
+
     def add(self, cluster: ManagedCluster, *, is_own: bool = False) -> None:
         with self._adding:
             if cluster.id not in self._witnesses:

@@ -48,6 +48,12 @@ class Attempt(msgspec.Struct, kw_only=True, rename="camel"):
     timed_out: bool = False
     standby: bool = False
     """Whether a standby cluster served it."""
+    snapshot: str | None = None
+    """The snapshot that its cluster started from."""
+    upgraded_to: str | None = None
+    """The version that a command has moved its cluster to."""
+    script_failed: bool = False
+    """Whether its error is the failure of a `provision` or `setup` command."""
     cluster_seconds: float | None = None
     setup_seconds: float | None = None
     command_seconds: float | None = None
@@ -94,6 +100,11 @@ class CellResult(Attempt, kw_only=True):
     packages: dict[str, PackageUsed] = {}
     settings: dict[str, str] = {}
     """A digest of each setting that can change its outcome. Records from before this field have none."""
+
+    @property
+    def versions(self) -> str:
+        """Its version, as a table shows it."""
+        return f"{self.kubernetes} to {self.upgraded_to}" if self.upgraded_to else self.kubernetes
 
     @property
     def excused(self) -> bool:

@@ -13,7 +13,7 @@ from functools import cache, partial
 from pathlib import Path
 
 from anykube import redaction, repository, settings
-from anykube.cluster import Pinned, local, new_id, pin_versions, prepare_cluster, require_program, standby
+from anykube.cluster import Pinned, local, new_id, pin_as_saved, pin_versions, require_program, standby
 from anykube.cluster.cell import SCRATCH
 from anykube.config.matrix import Matrix
 from anykube.config.requests import requested_spec
@@ -22,6 +22,7 @@ from anykube.errors import AnykubeError, DiskFullError, InputError, full_disk
 from anykube.matrix.attempts import INTERRUPTED, ReadyCell, Shared, run_cell
 from anykube.matrix.cells import Cell, settings_of, settings_of_cluster
 from anykube.matrix.command import GRACE, Watch
+from anykube.matrix.origins import Origin, for_a_cell
 from anykube.matrix.reports import write_reports
 from anykube.matrix.reports.directory import PREPARE_LOG, Reserve, make_room
 from anykube.matrix.results import CellResult, RunResult
@@ -87,7 +88,13 @@ class Run:
             with self._watcher.showing(self.result.cells):
                 request = self._request
                 shared = Shared(
-                    request.matrix, self.directory, environment, request.retain, self._stop, self.full_disks
+                    request.matrix,
+                    self.directory,
+                    environment,
+                    request.retain,
+                    request.standby,
+                    self._stop,
+                    self.full_disks,
                 )
                 self._run_cells(shared, [*ready])
         except ScriptError as error:
@@ -104,7 +111,8 @@ class Run:
                     wait(self._running, timeout=GRACE + 5)
                 self._record(final=True)
             self._reserve.release()
-        if slots := [each.slot for each in ready if each.slot and _had_cluster(each.result)]:
+        served = (each.origin.slot() for each in ready if self._request.standby and _had_cluster(each.result))
+        if slots := [*filter(None, served)]:
             self._watcher.progress.note("Starting standby clusters for the next run, in the background")
             standby.order(slots, prefix="test")
 
@@ -148,27 +156,31 @@ class Run:
         matrix, progress = self._request.matrix, self._watcher.progress
         spec_of = cache(self._read_cluster)
         pins: dict[object, Pinned] = {}
+        base = None
+        if matrix.snapshot is not None:
+            from anykube.cluster import StoredSnapshot
+
+            base = StoredSnapshot.get(matrix.snapshot)
         for cell, result in zip(self._request.cells, self.result.cells, strict=True):
-            spec = spec_of(cell.cluster).with_runtime_mode(cell.runtime_mode).with_bridge(cell.settings.bridge)
+            if base:
+                spec = base.spec.with_host_ports(matrix.host_ports)
+            else:
+                spec = spec_of(cell.cluster).with_runtime_mode(cell.runtime_mode).with_bridge(cell.settings.bridge)
+                spec = spec.with_version(cell.kubernetes) if cell.kubernetes else spec
             result.runtime_mode, result.bridge = spec.runtime_mode, spec.bridge
-            spec = spec.with_version(cell.kubernetes) if cell.kubernetes else spec
             spec.learn_secrets()
             result.settings |= settings_of_cluster(spec, matrix)
             key = cell.kubernetes, cell.cluster, cell.settings.origin
             try:
                 # Once for all modes, so that they meet the same build even if `ci` moves on.
-                pinned = pins[key] = pins.get(key) or pin_versions(spec, progress, cell.settings.origin)
-                own = replace(
-                    pinned.spec, runtime_mode=spec.runtime_mode, bridge=spec.bridge, records_calls=True, disposable=True
+                pinned = pins[key] = pins.get(key) or (
+                    pin_as_saved(spec) if base else pin_versions(spec, progress, cell.settings.origin)
                 )
-                # Each attempt makes its cluster the first on a network of its own.
-                own = replace(own, networking=replace(own.networking, shared_network=None))
-                pinned = replace(pinned, spec=own)
-                slot = standby.Slot(f"{cell.name} {cell.cluster}", own) if self._request.standby else None
-                prepared = cache(partial(prepare_cluster, own.renamed(f"test-{new_id()}")))
-                if not (matrix.no_cluster or (slot and standby.is_offered(slot))):
-                    prepared()
-                if slot:
+                own = for_a_cell(replace(pinned.spec, runtime_mode=spec.runtime_mode, bridge=spec.bridge))
+                pinned, origin = replace(pinned, spec=own), Origin(matrix, cell, own, base)
+                if not (matrix.no_cluster or self._has_standby(origin)):
+                    origin.prepared(None)
+                if self._request.standby:
                     standby.require_possible(own)
             except AnykubeError as error:
                 if isinstance(error, InputError) and not cell.settings.allow_failure:
@@ -181,7 +193,10 @@ class Run:
             result.origin, result.origin_detail = pinned.found.origin, pinned.found.detail
             variables = {**environment, **cell.settings.env, **pinned.spec.variables()}
             loads = [filled_in(entry, matrix.folder, variables) for entry in matrix.load]
-            yield ReadyCell(cell, pinned, prepared, loads, result, slot, spec.networking.shared_network or "kind")
+            yield ReadyCell(cell, pinned, origin, loads, result, spec.networking.shared_network or "kind")
+
+    def _has_standby(self, origin: Origin) -> bool:
+        return self._request.standby and (slot := origin.slot()) is not None and standby.is_offered(slot)
 
     def _read_cluster(self, config: str | None) -> ClusterSpec:
         matrix = self._request.matrix
@@ -208,7 +223,7 @@ class Run:
             self._record()
             for ready in starting:
                 self._running.add(_in_background(partial(self._run_cell, shared, ready)))
-            if waiting and not ((slot := waiting[0].slot) and standby.is_offered(slot)):
+            if waiting and not self._has_standby(waiting[0].origin):
                 _in_background(partial(_prefetch, waiting[0], has_cluster=not self._request.matrix.no_cluster))
             ended, self._running = wait(self._running, return_when=FIRST_COMPLETED)
             for cell in ended:
@@ -236,7 +251,7 @@ class Run:
 
 def _learn_secrets(matrix: Matrix) -> None:
     redaction.learn_command(matrix.command)
-    for script in (*matrix.prepare, *matrix.setup):
+    for script in (*matrix.prepare, *matrix.provision, *matrix.setup):
         redaction.learn_script(script)
     for variables in (matrix.settings.env, *(rule.changes.env for rule in matrix.rules)):
         redaction.learn(variables)
@@ -266,7 +281,7 @@ def _prefetch(ready: ReadyCell, *, has_cluster: bool) -> None:
         with suppress(AnykubeError, OSError):
             ready.pinned.make(Silent())
             if has_cluster:
-                fetch_packages(ready.prepared().plan, ready.prepared().preflight.host, Silent())
+                fetch_packages(ready.origin.unprovisioned.plan, ready.origin.unprovisioned.preflight.host, Silent())
 
 
 def _in_background(work: Callable[[], None]) -> Future[None]:

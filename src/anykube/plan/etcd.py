@@ -4,6 +4,8 @@ from anykube.plan import replacements
 from anykube.plan.context import Context, etcd_members, program
 from anykube.plan.model import MASTERS, PKI, Certificate, Component, Stage, Volume, as_arguments, flag_name
 
+HEALTH = ("127.0.0.1", 2381)
+
 _QUICK_ELECTION = {"heartbeat-interval": "20", "election-timeout": "100"}
 
 
@@ -20,7 +22,7 @@ def plan(context: Context) -> Component:
         "listen-peer-urls": f"https://{address}:2380",
         "initial-advertise-peer-urls": f"https://{address}:2380",
         "initial-cluster": ",".join(members),
-        "listen-metrics-urls": "http://127.0.0.1:2381",
+        "listen-metrics-urls": "http://{}:{}".format(*HEALTH),
         "cert-file": f"{PKI}/etcd/server.crt",
         "key-file": f"{PKI}/etcd/server.key",
         "client-cert-auth": "true",
@@ -61,6 +63,12 @@ def plan(context: Context) -> Component:
         credentials=credentials,
         volumes=(Volume(data, data, True, "etcd-data"),),
     )
+
+
+def data_directory(component: Component) -> str:
+    """Where a member's data is in its node."""
+    own = next(each.partition("=")[2] for each in component.arguments if flag_name(each) == "data-dir")
+    return next((volume.node_path for volume in component.volumes if volume.own_path == own), own)
 
 
 def client_groups(context: Context) -> tuple[str, ...]:

@@ -174,6 +174,8 @@ class Readiness:
     title: str
     workload: Manifest
     probes: tuple[Probe, ...] = ()
+    lag: float = 0
+    """The seconds that its probes may take to pass even on the quickest machine."""
 
 
 @dataclass(frozen=True)

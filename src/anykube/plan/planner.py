@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from anykube.config.spec import ClusterSpec, NodeSpec, PortMapping
 from anykube.errors import InputError
-from anykube.plan import addons, agents, apiserver, fast_start, kubelet, rbac
+from anykube.plan import addons, agents, apiserver, fast_start, kubelet, rbac, skew
 from anykube.plan.addons import kube_proxy
 from anykube.plan.context import Context, api_endpoint
 from anykube.plan.host import Host
@@ -136,5 +136,5 @@ def _unused_files(contexts: list[Context], patcher: Patcher) -> Iterator[str]:
 
 def _skew(contexts: list[Context], first: Context) -> Iterator[str]:
     for context in contexts:
-        if context.node.runs_pods and not 0 <= first.minor - context.minor <= (3 if first.minor >= 28 else 2):
+        if context.node.runs_pods and not skew.is_supported(context.version, first.version):
             yield f"{context.node.name} runs {context.version}, which is not supported beside {first.version}"

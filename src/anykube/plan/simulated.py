@@ -7,7 +7,9 @@ from ipaddress import IPv4Network, IPv6Network, ip_network
 from anykube.config import pools
 from anykube.config.pools import KWOK_LABELS, KWOK_TAINT, MOST_SIMULATED, POOL_LABEL, ZONE_LABEL, Pool
 from anykube.config.spec import ClusterSpec
+from anykube.config.units import parse_duration
 from anykube.errors import InputError
+from anykube.plan import replacements
 from anykube.plan.context import Context
 from anykube.plan.model import Manifest
 from anykube.plan.network import Network
@@ -52,6 +54,14 @@ def scale_of(spec: ClusterSpec) -> Scale:
     return next(scale for scale in _SCALES if count <= scale.most_nodes)
 
 
+def lease_seconds(context: Context) -> int:
+    """The length of a simulated node's lease, which is no more than a grace period that the user has set."""
+    name = "kube-controller-manager"
+    given = (*context.settings.extras[name].arguments, *replacements.wanted(context.cluster, name).args)
+    periods = [each.partition("=")[2] for each in given if each.startswith("--node-monitor-grace-period=")]
+    return max(1, int(min([scale_of(context.cluster).lease_seconds, *map(parse_duration, periods[-1:])])))
+
+
 def client_flags(spec: ClusterSpec) -> dict[str, str]:
     """The flags that lift the rate limit of the scheduler or the controller manager."""
     return {f"kube-api-{name}": str(value) for name, value in RATE_LIMIT.items()} if spec.pools else {}
@@ -77,9 +87,10 @@ def subnets(network: Network) -> list[str]:
 
 def require_room(first: Context) -> None:
     """Refuse simulated nodes for which the first control plane lacks the memory, or the network the addresses."""
-    count, memory = len(first.cluster.simulated), first.node.memory or first.host.memory
+    planes = len(first.cluster.with_role("control-plane"))
+    count, memory = len(first.cluster.simulated), first.node.memory or first.host.memory // planes
     if count > pools.most_that_fit(memory):
-        whose = first.node.name if first.node.memory else "this machine"
+        whose = first.node.name if first.node.memory else "this machine" if planes == 1 else "each control plane"
         raise InputError(
             f"{pools.describe_need(count)}, and {whose} has {memory / 2**30:,.1f} GiB",
             remedy=f"That holds up to {pools.most_that_fit(memory):,}.",

@@ -20,5 +20,7 @@ def on_control_plane(context: Context) -> Manifest:
     """The fields that keep a pod on the control plane, where it outlasts whatever a test does to workers."""
     # It tolerates whatever a config puts there. Without a CNI, it would only pile up failures.
     own = [{"key": taint["key"], "operator": "Exists"} for taint in roles.taints(context)]
-    tolerations = [{"operator": "Exists", "effect": "NoSchedule"}] if context.cluster.networking.default_cni else own
+    evicting = [each for each, taint in zip(own, roles.taints(context), strict=True) if taint["effect"] == "NoExecute"]
+    any_taint = [{"operator": "Exists", "effect": "NoSchedule"}, *evicting]
+    tolerations = any_taint if context.cluster.networking.default_cni else own
     return {"nodeSelector": {roles.control_plane_labels(context.minor)[-1]: ""}, "tolerations": tolerations}

@@ -34,6 +34,8 @@ class Balancer:
     """A load balancer, which works in the network of the thread that makes it until it is closed."""
 
     def __init__(self, listener: socket.socket, servers: list[tuple[str, int]], path: str, *, timeout: float) -> None:
+        self.withheld: str | None = None
+        """The address of a server that is about to restart, and so gets no new connections."""
         self._listener = listener
         self._timeout = timeout
         self._closed = threading.Event()
@@ -52,7 +54,10 @@ class Balancer:
 
     def _connect(self) -> socket.socket:
         # An unhealthy server is the last resort: one that is still starting is better than none.
-        for server in sorted(self._failures, key=lambda each: (self._failures[each] > 0, len(self._open(each)))):
+        def demerit(server: tuple[str, int]) -> tuple[bool, bool, int]:
+            return self._failures[server] > 0, server[0] == self.withheld, len(self._open(server))
+
+        for server in sorted(self._failures, key=demerit):
             with suppress(OSError):
                 connection = socket.create_connection(server, timeout=self._timeout)
                 connection.settimeout(None)

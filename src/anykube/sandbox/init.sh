@@ -74,12 +74,13 @@ service_start() {
     until is_started "$1" && [ -s "$state/$1.pid" ]; do $busybox sleep 0.02; done
 }
 
+# The second argument is how many seconds it gets to end by itself.
 service_stop() {
     tries=0
     while is_started "$1"; do
         case $tries in
         0) kill -TERM "-$group" || true ;;
-        500) kill -KILL "-$group" || true ;;
+        "$((${2:-10} * 50))") kill -KILL "-$group" || true ;;
         esac
         tries=$((tries + 1))
         $busybox sleep 0.02
@@ -88,7 +89,7 @@ service_stop() {
 }
 
 service_restart() {
-    service_stop "$1"
+    service_stop "$@"
     service_start "$1"
 }
 

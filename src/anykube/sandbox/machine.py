@@ -3,7 +3,8 @@
 import json
 import os
 import subprocess
-from collections.abc import Callable, Mapping, Sequence
+import time
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path, PurePosixPath
@@ -11,7 +12,7 @@ from typing import Any, TypeVar
 
 from anykube.errors import ClusterError
 from anykube.sandbox import devices, linux, relay, rootfs, usr
-from anykube.sandbox.mounts import remove_tree
+from anykube.sandbox.mounts import parse_mount_table, remove_tree
 from anykube.sandbox.network import Network
 from anykube.sandbox.spec import MachineSpec, Mount
 from anykube.settings import PACKAGES
@@ -50,6 +51,7 @@ class Machine:
         self._runc = runc
         self._state = rootfs.inside(self.root, rootfs.STATE)
         self._until_halt = ExitStack()
+        self._mounted_at: dict[str, int] = {}
         self.frozen = False
         self._process: int | None = None
         """The open /proc directory of its PID 1, which unlike a number never comes to mean another process."""
@@ -102,21 +104,42 @@ class Machine:
             self.thaw()
         self._tell_runc("delete", "--force", to="stop")
 
-    def follow(self, spec: MachineSpec) -> list[str]:
-        """Give a running machine the packages and planned files of a new spec. All else waits for its next boot.
-
-        Returns the services that were started before their command last changed.
-        """
+    def follow(self, spec: MachineSpec, *, later: Collection[str]) -> list[str]:
+        """Give a running machine the packages and planned files of a new spec, as a boot would."""
         self._require_running()
         for mount in spec.mounts:
             if mount not in self.spec.mounts and PurePosixPath(mount.target).parent == PurePosixPath(PACKAGES):
                 self._with_namespace(partial(linux.mount_read_only_in, source=mount.source, target=mount.target), "mnt")
-        rootfs.follow_spec(self.root, spec)
+                self._mounted_at[mount.target] = time.time_ns()
         self.spec = spec
+        return rootfs.follow_spec(self.root, spec, later=later)
+
+    def outdated_services(self) -> list[str]:
+        """The services that were last started before their command line or their program changed."""
+
+        def changed_at(name: str, program: str) -> int:
+            package = str(PurePosixPath(self.spec.usr.programs.get(program, program)).parent.parent)
+            return max(rootfs.changed_at(self.root, name), self._mounted_at.get(package, 0))
+
         started = {file.stem: file.stat().st_mtime_ns for file in self._state.glob("*.pid")}
-        return [
-            name for name in spec.services if name in started and rootfs.changed_at(self.root, name) > started[name]
-        ]
+        services = ((name, service) for name, service in self.spec.services.items() if name in started)
+        return [name for name, service in services if changed_at(name, service.command[0]) > started[name]]
+
+    def restart(self, service: str, *, grace: int) -> None:
+        """Restart a service, which gets `grace` seconds to end by itself."""
+        script = [f"{PACKAGES}/busybox/bin/busybox", "sh", rootfs.INIT, "service_restart", service, str(grace)]
+        command = self.exec_command(script, environment={}, terminal=False, pid_file=self._directory / "restart.pid")
+        if (result := subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True)).returncode:
+            raise ClusterError(f"{service} on {self.spec.name} did not restart: {result.stderr.strip()}")
+
+    def written_layers(self) -> list[Path]:
+        """The upper directories of its overlay mounts, which are those that its containers write to."""
+        self._require_running()
+        with open("mountinfo", "rb", opener=partial(os.open, dir_fd=self._process)) as table:
+            options = (option for mount in parse_mount_table(os.fsdecode(table.read())) for option in mount.options)
+            return [
+                rootfs.inside(self.root, each.partition("=")[2]) for each in options if each.startswith("upperdir=")
+            ]
 
     def freeze(self) -> None:
         self._tell_runc("pause", to="freeze")
@@ -158,7 +181,10 @@ class Machine:
         """The command line that runs `command` in this machine."""
         self._require_running()
         if self.frozen:
-            raise ClusterError(f"{self.spec.name} is paused", remedy=f"Run: docker unpause {self.spec.name}")
+            raise ClusterError(
+                f"{self.spec.name} is paused",
+                remedy=f"Run `anykube resume cluster`, or: docker unpause {self.spec.name}",
+            )
         options = [f"--env={name}={value}" for name, value in environment.items()] + (["--tty"] if terminal else [])
         # Through env, a command that is not there ends with 127 and a plain message.
         return [*self._runc, "exec", f"--pid-file={pid_file}", *options, self.spec.name, "env", "--", *command]

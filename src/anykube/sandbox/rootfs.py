@@ -12,6 +12,7 @@ import hashlib
 import os
 import shlex
 import uuid
+from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
 
@@ -78,8 +79,11 @@ def make_base(root: Path, hostname: str) -> None:
     _write_ledger(root, {})
 
 
-def follow_spec(root: Path, spec: MachineSpec) -> None:
-    """Write the planned files that have changed, and remove those that are no longer planned."""
+def follow_spec(root: Path, spec: MachineSpec, *, later: Collection[str] = ()) -> list[str]:
+    """Write the planned files that have changed, but for those in `later`, and remove those that are no longer planned.
+
+    Returns the files that would have changed if they were not the user's by now.
+    """
     for path in (_LEDGER, STATE, INIT_LOG):
         if not is_contained(root, path):
             raise ClusterError(
@@ -89,11 +93,14 @@ def follow_spec(root: Path, spec: MachineSpec) -> None:
     planned = {INIT: File(Path(__file__).with_name("init.sh").read_text()), **_service_scripts(spec), **spec.files}
     ledger = _read_ledger(root, planned)
     changes: dict[str, File | None] = {}
-    for path in {**planned, **ledger}:
+    theirs = []
+    for path in (path for path in {**planned, **ledger} if path not in later):
         file, entry = planned.get(path), ledger.get(path)
         is_current = file and entry and entry.source == _source_of(file)
         if not is_current and _content_of(root, path) in (entry.digests if entry else [_ABSENT]):
             changes[path] = file
+        elif not is_current and file:
+            theirs.append(path)
 
     if changes:
         # Whichever content a crash leaves is then known to be ours.
@@ -112,6 +119,7 @@ def follow_spec(root: Path, spec: MachineSpec) -> None:
     write_hosts(root, spec.hosts)
     _merge_usr(root)
     _make_directories_and_links(root, spec)
+    return theirs
 
 
 def changed_at(root: Path, service: str) -> int:

@@ -10,12 +10,13 @@ from contextlib import suppress
 from dataclasses import asdict, replace
 from importlib.util import cache_from_source
 from pathlib import Path
-from typing import IO, TypeVar, cast, get_args
+from typing import IO, Literal, TypeVar, cast, get_args
 
 import msgspec
 
 from anykube.errors import ClusterError
 from anykube.host import control_groups
+from anykube.programs import python_path
 from anykube.supervisor import protocol
 from anykube.supervisor.directory import lock
 from anykube.supervisor.protocol import Request
@@ -26,6 +27,12 @@ T = TypeVar("T")
 _ANSWER_TIME = 60
 _SHUTDOWN_TIME = 10
 _PROMPT = "\n[sudo] password for %p, to run the cluster's supervisor: "
+
+
+class LauncherError(ClusterError):
+    def __init__(self, what: str, cause: str) -> None:
+        super().__init__(f"{what}: {cause}")
+        self.cause = cause
 
 
 class Supervisor:
@@ -65,6 +72,23 @@ class Supervisor:
             self.ask(protocol.ArchiveLogs(machine, below), [output.fileno()])
         else:
             self._run_launcher("read", machine, below, output=output)
+
+    def copy_files(self, target: Path, *, holding: int) -> None:
+        """Copy the nodes' files into a new directory. The cluster may be stopped."""
+        if not self.setup.directory.is_running():
+            self._run_launcher("save", str(target), holding=holding)
+            return
+        request = protocol.CopyFiles(str(target))
+        # The lock goes along, and so lasts for as long as the copying does.
+        with self.send(request, [holding]) as connection:
+            connection.settimeout(None)
+            self.receive(request, connection)
+
+    def with_copy(
+        self, action: Literal["verify", "restore", "discard"], copy: Path, *, holding: int = subprocess.DEVNULL
+    ) -> None:
+        """Do something with what `copy_files` has made. `holding` is a lock, which lasts until that has ended."""
+        self._run_launcher(action, str(copy), holding=holding)
 
     def socket_in(self, machine: str, family: int, kind: int) -> socket.socket:
         """A new socket that belongs to a machine's network."""
@@ -130,7 +154,7 @@ class Supervisor:
             setup = replace(setup, owns_cgroup=True)
         regain = not setup.rootless and os.getresuid()[2] == 0 != os.geteuid()
         # It imports what we imported, and nothing from the directory that we happen to be in.
-        search_path = os.pathsep.join(filter(None, sys.path))
+        search_path = python_path()
         environment, python = os.environ | {"PYTHONPATH": search_path}, [sys.executable, "-P"]
         if regain or self._needs_sudo:
             # Root leaves no files among the user's.
@@ -147,7 +171,7 @@ class Supervisor:
         )
         if result.returncode != 0:
             cause = result.stderr.decode(errors="replace").strip()
-            raise ClusterError(f"could not {action} the cluster {self._name}: {cause}")
+            raise LauncherError(f"could not {action} the cluster {self._name}", cause)
 
 
 def _compile_as_the_user(python: list[str], environment: dict[str, str]) -> None:

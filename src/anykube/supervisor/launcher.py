@@ -30,9 +30,9 @@ def launch(setup: Setup) -> None:
         raise ClusterError(setup.directory.supervisor_log.read_text(errors="replace").strip() or "it was killed")
 
 
-def force_stop(setup: Setup, *, remove: bool) -> None:
-    # Pods' files belong to subordinate ids, which only a user namespace can remove.
-    _, status = os.waitpid(_fork(lambda: janitor.force_stop(setup, remove=remove), rootless=setup.rootless), 0)
+def as_root(setup: Setup, job: Callable[[], None]) -> None:
+    """Do a job and exit. Rootless, pods' files belong to subordinate ids, which only a user namespace can touch."""
+    _, status = os.waitpid(_fork(job, rootless=setup.rootless), 0)
     sys.exit(status != 0)
 
 

@@ -36,6 +36,13 @@ class MachineStatus(msgspec.Struct):
     paused: bool = False
 
 
+class Followed(msgspec.Struct):
+    outdated: list[str]
+    """The services that need a restart."""
+    edited: list[str]
+    """The files that stay as they are, since the user has changed them."""
+
+
 class ControllersStatus(msgspec.Struct):
     ready: list[str] = []
     """The controllers that have said that they work."""
@@ -60,10 +67,27 @@ class Boot(Request[None], tag="boot"):
     version: int = 2
 
 
-class Follow(Request[list[str]], tag="follow"):
-    """Bring a running machine's packages and files in line with `spec`, and list the services that need a restart."""
+class Follow(Request[Followed], tag="follow"):
+    """Bring a running machine's packages and planned files in line with `spec`, but for the files in `later`."""
 
     spec: MachineSpec
+    later: list[str]
+    version: int = 2
+
+
+class Restart(Request[None], tag="restart"):
+    """Restart a service, even if the caller goes meanwhile. It gets `grace` seconds to end by itself."""
+
+    machine: str
+    service: str
+    grace: int
+    version: int = 2
+
+
+class CopyFiles(Request[None], tag="copy_files"):
+    """Copy the files of all machines, as of one moment, into a new directory."""
+
+    target: str
     version: int = 2
 
 
@@ -156,6 +180,14 @@ class Balance(Request[None], tag="balance"):
     port: int
     servers: list[str]
     health_path: str
+
+
+class Withhold(Request[None], tag="withhold"):
+    """Have a load balancer send no new connections to one server, or with None, to all again."""
+
+    machine: str
+    server: str | None
+    version: int = 2
 
 
 class StartBridge(Request[None], tag="start_bridge"):

@@ -12,7 +12,7 @@ from contextlib import suppress
 from functools import partial
 from ipaddress import ip_address, ip_interface
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 
@@ -34,6 +34,9 @@ from anykube.supervisor.freezer import Freezer
 from anykube.supervisor.setup import Setup
 from anykube.supervisor.supplier import Supplier
 
+if TYPE_CHECKING:
+    from anykube.sandbox.balancer import Balancer
+
 _REQUESTS = {
     (each.__struct_config__.tag, protocol.version_of(each)): each for each in protocol.Request.__subclasses__()
 }
@@ -51,6 +54,7 @@ class Server:
         self._power = threading.Lock()
         self._published: dict[str, tuple[protocol.Publish, list[socket.socket]]] = {}
         self._links: dict[str, tuple[protocol.Link, Link]] = {}
+        self._balancers: dict[str, Balancer] = {}
         self._freezer: Freezer | None = None
         self._supplier = Supplier(setup)
         self._network = Network(setup.gateways)
@@ -99,9 +103,18 @@ class Server:
                 }
             case protocol.Boot(spec):
                 self._boot(spec)
-            case protocol.Follow(spec):
+            case protocol.Follow(spec, later):
                 with self._power:
-                    return self._machine(spec.name).follow(spec)
+                    edited = self._machine(spec.name).follow(spec, later=later)
+                    return protocol.Followed(self._machine(spec.name).outdated_services(), edited)
+            case protocol.Restart(machine, service, grace):
+                with self._power:
+                    self._machine(machine).restart(service, grace=grace)
+            case protocol.CopyFiles(target):
+                from anykube.supervisor import copies
+
+                with self._power:
+                    copies.save(self._setup.data, Path(target), [*self._machines.values()])
             case protocol.Halt(machine, discard):
                 self._halt(machine, discard=discard)
             case protocol.Pause(machine, paused):
@@ -125,6 +138,9 @@ class Server:
                 self._withdraw(name)
             case protocol.Balance():
                 self._balance(request)
+            case protocol.Withhold(machine, server):
+                if machine in self._balancers:
+                    self._balancers[machine].withheld = server
             case protocol.StartBridge(address, port):
                 start_bridge(self._setup, self._network, (address, port))
             case protocol.ListenFor(controller, address, port):
@@ -220,7 +236,8 @@ class Server:
 
         host, targets = self._machine(request.machine), [(server, request.port) for server in request.servers]
         balancer = partial(Balancer, servers=targets, path=request.health_path, timeout=self._setup.timeout_factor)
-        host.close_at_halt(host.in_network(lambda: balancer(listen("", request.port))).close)
+        self._balancers[request.machine] = host.in_network(lambda: balancer(listen("", request.port)))
+        host.close_at_halt(self._balancers[request.machine].close)
 
     def _names(self, request: protocol.ServeNames) -> Names:
         names = {name: [ip_address(address)] for name, address in request.names.items()}

@@ -72,7 +72,7 @@ class _Benchmark:
         self._namespace = f"anykube-bench-{new_id()}"
         # Those of a benchmark that was killed.
         self.clean_up()
-        self._count, self._nodes = _look_at_nodes(self._api)
+        self._nodes = _look_at_nodes(self._api)
         self._api.send(
             [Call("POST", "/api/v1/namespaces", {"metadata": {"name": self._namespace, "labels": {LABEL: ""}}})]
         )
@@ -80,12 +80,7 @@ class _Benchmark:
 
     def measure(self, workload: Workload, write: Callable[[str], None]) -> None:
         request, namespace = self._request, workload.namespace or self._namespace
-        name = f"BenchmarkSchedule/workload={workload.name}/nodes={self._count}/pods={request.pods}"
-        if not self._nodes and workload.name != "template":
-            raise InputError(
-                f"every simulated node has a taint that the workload {workload.name} does not tolerate",
-                remedy="Give pods that fit with --template.",
-            )
+        name = f"BenchmarkSchedule/workload={workload.name}/nodes={len(self._nodes)}/pods={request.pods}"
         try:
             with self._progress.step(f"Warming up for {workload.name}"):
                 load = workload.make(min(request.pods, _MOST_TO_WARM_UP), self._nodes)
@@ -183,19 +178,22 @@ class _Benchmark:
         return found
 
 
-def _look_at_nodes(api: Bulk) -> tuple[int, list[Node]]:
-    """How many simulated nodes there are, and those of them that take a pod which tolerates only kwok's taint."""
+def _look_at_nodes(api: Bulk) -> list[Node]:
     requested = Counter[str]()
     for pod in api.items("/api/v1/pods?fieldSelector=status.phase!=Succeeded,status.phase!=Failed", dict[str, Any]):
         requests = (container.get("resources", {}).get("requests", {}) for container in pod["spec"]["containers"])
         requested[pod["spec"].get("nodeName", "")] += sum(parse_millicores(each.get("cpu", 0)) for each in requests)
-    nodes = api.items(f"/api/v1/nodes?labelSelector={POOL_LABEL}", dict[str, Any])
-    return len(nodes), [
-        Node(name, node["metadata"]["labels"].get(ZONE_LABEL), max(0, cpu - requested[name]))
-        for node in nodes
-        for name, cpu in [(node["metadata"]["name"], parse_millicores(node["status"]["allocatable"].get("cpu", 0)))]
-        if all(
-            each["key"] == KWOK_TAINT.key or each["effect"] == "PreferNoSchedule"
-            for each in node["spec"].get("taints", ())
+
+    def described(node: Manifest) -> Node:
+        name, labels = node["metadata"]["name"], node["metadata"]["labels"]
+        taints = (each for each in node["spec"].get("taints", ()) if each["effect"] != "PreferNoSchedule")
+        free = max(0, parse_millicores(node["status"]["allocatable"].get("cpu", 0)) - requested[name])
+        return Node(
+            name,
+            labels[POOL_LABEL],
+            all(each["key"] == KWOK_TAINT.key for each in taints),
+            labels.get(ZONE_LABEL),
+            free,
         )
-    ]
+
+    return [*map(described, api.items(f"/api/v1/nodes?labelSelector={POOL_LABEL}", dict[str, Any]))]

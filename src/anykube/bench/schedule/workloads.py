@@ -1,8 +1,9 @@
 """The pods that a scheduler is measured on: four built-in workloads, and the user's own template."""
 
 import math
+import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from anykube.config.documents import json_value, read_documents
@@ -24,9 +25,10 @@ _TEMPLATE_PATHS = (("spec", "jobTemplate", "spec", "template"), ("spec", "templa
 
 @dataclass(frozen=True)
 class Node:
-    """A simulated node that the built-in workloads can use."""
-
     name: str
+    pool: str
+    is_usable: bool
+    """Whether it takes a pod that tolerates only kwok's taint."""
     zone: str | None
     free_millicores: int
 
@@ -51,7 +53,22 @@ class Workload:
 
 
 def built_in(name: str) -> Workload:
-    return Workload(name, {"plain": _plain, "spread": _spread, "affinity": _affinity, "preemption": _preemption}[name])
+    make = {"plain": _plain, "spread": _spread, "affinity": _affinity, "preemption": _preemption}[name]
+
+    def on_usable_nodes(count: int, nodes: Sequence[Node]) -> Load:
+        if not (usable := [node for node in nodes if node.is_usable]):
+            problem = f"every simulated node has a taint that the workload {name} does not tolerate"
+            raise InputError(problem, remedy="Give pods that fit with --template.")
+        load, pools = make(count, usable), {node.pool for node in usable}
+        # Or the others would count as empty domains when pods are spread.
+        others = {
+            POOL_LABEL: sorted({node.pool for node in nodes} - pools),
+            _HOSTNAME: [node.name for node in nodes if node.pool in pools and not node.is_usable],
+        }
+        rules = [{"key": key, "operator": "NotIn", "values": values} for key, values in others.items() if values]
+        return replace(load, pods=[_confined(pod, *rules) for pod in load.pods])
+
+    return Workload(name, on_usable_nodes)
 
 
 def from_template(path: Path) -> Workload:
@@ -72,19 +89,16 @@ def from_template(path: Path) -> Workload:
         finished(pod, name="", run="", scheduler=None)
     except (TypeError, AttributeError):
         problems.add(place, "this pod's labels, tolerations or affinity have the wrong form")
-    problems.raise_any()
     namespace = _below(root, ("metadata", "namespace"))
+    if namespace and not re.fullmatch("[a-z0-9-]{1,63}", str(namespace)):
+        problems.add(place, "this namespace cannot be the name of one")
+    problems.raise_any()
     return Workload("template", lambda count, _nodes: Load([pod] * count), str(namespace) if namespace else None)
 
 
 def finished(pod: Manifest, *, name: str, run: str, scheduler: str | None) -> Manifest:
     """A workload's pod as it is sent: named, labelled, and confined to simulated nodes."""
-    metadata, spec = pod.get("metadata", {}), pod["spec"]
-    simulated = {"key": POOL_LABEL, "operator": "Exists"}
-    affinity = spec.get("affinity") or {}
-    of_nodes, field = affinity.get("nodeAffinity") or {}, "requiredDuringSchedulingIgnoredDuringExecution"
-    terms = (of_nodes.get(field) or {}).get("nodeSelectorTerms") or [{}]
-    terms = [{**term, "matchExpressions": [*(term.get("matchExpressions") or ()), simulated]} for term in terms]
+    metadata, spec = pod["metadata"], _confined(pod, {"key": POOL_LABEL, "operator": "Exists"})["spec"]
     return {
         "apiVersion": "v1",
         "kind": "Pod",
@@ -93,9 +107,20 @@ def finished(pod: Manifest, *, name: str, run: str, scheduler: str | None) -> Ma
             **spec,
             **({"schedulerName": scheduler} if scheduler else {}),
             "tolerations": [*(spec.get("tolerations") or ()), KWOK_TAINT.manifest()],
-            "affinity": {**affinity, "nodeAffinity": {**of_nodes, field: {"nodeSelectorTerms": terms}}},
         },
     }
+
+
+def _confined(pod: Manifest, *rules: Manifest) -> Manifest:
+    """A pod that also needs its node to match some expressions."""
+    if not rules:
+        return pod
+    affinity, required = pod["spec"].get("affinity") or {}, "requiredDuringSchedulingIgnoredDuringExecution"
+    of_nodes = affinity.get("nodeAffinity") or {}
+    terms = (of_nodes.get(required) or {}).get("nodeSelectorTerms") or [{}]
+    terms = [{**term, "matchExpressions": [*(term.get("matchExpressions") or ()), *rules]} for term in terms]
+    of_nodes = {**of_nodes, required: {"nodeSelectorTerms": terms}}
+    return {**pod, "spec": {**pod["spec"], "affinity": {**affinity, "nodeAffinity": of_nodes}}}
 
 
 def _pod(labels: dict[str, str] | None = None, *, millicores: int = 10, **spec: object) -> Manifest:

@@ -64,6 +64,40 @@ class Repository:
                 stamp = stamps.of_commit(mirror, commit, dirty=False, title=title)
         return builds.Snapshot(title, stamp, "", lambda target, _progress: self._export(commit, target))
 
+    def commit(self, ref: str) -> str:
+        return self.snapshot(ref).stamp.commit
+
+    def merge_base(self, one: str, other: str) -> str:
+        with self._mirror() as mirror, suppress(Failure):
+            return git(mirror, "merge-base", one, other).strip()
+        raise InputError(f"{one[:12]} and {other[:12]} have no history in common")
+
+    def between(self, start: str, end: str) -> list[str]:
+        """The commits on the way from one to another, each a parent or a child of the last where the history allows.
+
+        The way follows first parents, back to where the two part and then forward. If `end` merges something into
+        `start`, it is through what was merged.
+        """
+        is_merge = self.is_merge_onto(start, end)
+        with self._mirror() as mirror:
+
+            def line(*revisions: str) -> list[str]:
+                return git(mirror, "rev-list", "--first-parent", *revisions).split()
+
+            back = [] if is_merge else line(start, f"^{end}")
+            fork = line("-1", f"{back[-1]}^@") if back else []
+            commits = [*back, *fork, *reversed(line(f"{end}^2" if is_merge else end, f"^{start}"))]
+        return [commit for commit in commits if commit not in (start, end)]
+
+    def is_merge_onto(self, parent: str, commit: str) -> bool:
+        with self._mirror() as mirror:
+            parents = git(mirror, "rev-parse", f"{commit}^@").split()
+        return len(parents) > 1 and parents[0] == parent
+
+    def subject(self, commit: str) -> str:
+        with self._mirror() as mirror:
+            return git(mirror, "log", "-1", "--format=%s", commit).strip()
+
     def _fetch(self, mirror: Path, ref: str) -> str:
         last_seen = f"refs/anykube/names/{hashlib.sha256(ref.encode()).hexdigest()}"
         try:
@@ -126,14 +160,14 @@ class Repository:
 
 
 def locate(ref: str, progress: Progress) -> Found:
-    repository = _repository(f"git:{ref}", progress)
+    repository = of_kubernetes(f"git:{ref}", progress)
     snapshot = repository.snapshot(ref)
     return builds.found(snapshot, f"Built from {ref} of {repository.title}, at commit {snapshot.stamp.commit[:12]}.")
 
 
 def instead_of(selector: Version | Newest | Next | Ci, progress: Progress, *, unpublished: bool = False) -> Found:
     """The git revision of a version that could also be a download."""
-    repository = _repository(f"Building {selector} from source", progress)
+    repository = of_kubernetes(f"Building {selector} from source", progress)
     if isinstance(selector, Ci):
         ref = what = _ref_of_ci(selector)
     else:
@@ -148,7 +182,7 @@ def instead_of(selector: Version | Newest | Next | Ci, progress: Progress, *, un
 
 
 def tagged_minors(span: Range, progress: Progress) -> list[Newest]:
-    repository = _repository(f"Building {span} from source", progress)
+    repository = of_kubernetes(f"Building {span} from source", progress)
     tags = repository.versions()
     first, last = (end.minor or _newest(end, tags, repository).minor for end in (span.first, span.last))
     released = {tag.minor for tag in tags if not tag.prerelease}
@@ -179,7 +213,8 @@ def _ref_of_ci(selector: Ci) -> str:
     return selector.version.build
 
 
-def _repository(wanted: str, progress: Progress) -> Repository:
+def of_kubernetes(wanted: str, progress: Progress) -> Repository:
+    """The repository that the user has named, or the default. `wanted` says what it is for, if there is none."""
     if not (url := options.git_repository()):
         raise InputError(
             f"{wanted} needs a git repository, and the default one counts as upstream",

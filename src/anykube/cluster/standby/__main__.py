@@ -11,6 +11,7 @@ from anykube.cluster.create import reserve
 from anykube.cluster.delete import delete
 from anykube.cluster.prepare import prepare_cluster
 from anykube.cluster.record import Standby
+from anykube.cluster.snapshots.store import StoredSnapshot
 from anykube.cluster.standby.matching import ingredients, obstacle
 from anykube.cluster.standby.slots import Order, unlock
 from anykube.cluster.start import start_cluster
@@ -57,12 +58,13 @@ def _delete_stopped() -> None:
 
 
 def _fill(order: Order) -> None:
-    spec, warnings = order.slot.spec, _Warnings()
+    spec, snapshot, warnings = order.slot.spec, order.slot.snapshot, _Warnings()
     if earlier := order.slot.standby():
-        if not obstacle(earlier, spec, Silent()):
+        if not obstacle(earlier, spec, snapshot, Silent()):
             return
         delete(earlier, Silent())
-    with reserve(prepare_cluster(spec), warnings) as reserved:
+    saved = StoredSnapshot.get(snapshot) if snapshot else None
+    with reserve(prepare_cluster(spec, name=order.name, snapshot=saved), warnings) as reserved:
         cluster = reserved._state
         try:
             _start(cluster, order, warnings)
@@ -73,14 +75,14 @@ def _fill(order: Order) -> None:
 
 
 def _start(cluster: ClusterState, order: Order, warnings: _Warnings) -> None:
-    spec = order.slot.spec
-    made_of = dict(ingredients(spec, cluster.record.own_packages, Silent()))
+    spec, snapshot = order.slot.spec, order.slot.snapshot
+    made_of = dict(ingredients(spec, snapshot, cluster.record.own_packages, Silent()))
     with cluster.exclusively():
         cluster.update(standby=Standby(order.slot.id, made_of, []))
         start_cluster(cluster, warnings)
         cluster.update(standby=Standby(order.slot.id, made_of, warnings.seen))
     # Or nobody could say which of two states of a file it has read.
-    if why_not := obstacle(cluster, spec, Silent()):
+    if why_not := obstacle(cluster, spec, snapshot, Silent()):
         raise ClusterError(why_not)
     agents = [process.name for node in spec.nodes for process in node.processes]
     cluster.supervisor.ask(protocol.StandBy(order.idle, agents))

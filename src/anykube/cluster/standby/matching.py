@@ -25,15 +25,22 @@ from anykube.versions import Version
 _MOST_FILES = 10_000
 
 
-def ingredients(spec: ClusterSpec, packages: Iterable[str], progress: Progress) -> Iterator[tuple[str, str]]:
+def ingredients(
+    spec: ClusterSpec, snapshot: str | None, packages: Iterable[str], progress: Progress
+) -> Iterator[tuple[str, str]]:
     """All that goes into a cluster: a name for each part, and its digest."""
-    yield "the cluster's version or config", _digest(spec.renamed("standby"))
+    yield "the cluster's version or config", _digest([spec.renamed("standby"), bool(snapshot)])
+    if snapshot:
+        from anykube.cluster.snapshots.store import StoredSnapshot
+
+        yield "its snapshot", StoredSnapshot.get(snapshot).about.id
     source = Path(anykube.__path__[0])
     yield "anykube itself", _digest([sys.executable, *_listing(source, without="__pycache__")])
     host = preflight(limits_of(spec.oldest_minor), len(spec.nodes), devices=spec.devices).host
     yield "this machine or anykube's settings", _digest(host)
     versions = sorted({node.kubernetes or spec.kubernetes for node in spec.nodes})
-    for name in packages:
+    # A snapshot keeps its own.
+    for name in () if snapshot else packages:
         roots = [
             provide_only([name], Version.parse(version), progress, containerd=spec.containerd)[name].root
             for version in versions
@@ -46,12 +53,12 @@ def ingredients(spec: ClusterSpec, packages: Iterable[str], progress: Progress) 
         yield path, _digest(_state(Path(path), is_mounted=path in mounted))
 
 
-def obstacle(standby: ClusterState, spec: ClusterSpec, progress: Progress) -> str | None:
+def obstacle(standby: ClusterState, spec: ClusterSpec, snapshot: str | None, progress: Progress) -> str | None:
     """Why it cannot serve as a cluster of `spec`."""
     if not standby.directory.is_running():
         return "it has stopped"
     made_of = standby.record.standby.ingredients if standby.record.standby else {}
-    for part, digest in ingredients(spec, standby.record.own_packages, progress):
+    for part, digest in ingredients(spec, snapshot, standby.record.own_packages, progress):
         if made_of.get(part) != digest:
             return f"{part} has changed since it started"
     return None

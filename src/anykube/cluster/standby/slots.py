@@ -12,7 +12,7 @@ import sys
 import tempfile
 from collections.abc import Callable, Iterable
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 import msgspec
@@ -43,6 +43,8 @@ class Slot:
     """What stays the same while its user edits the config or rebuilds Kubernetes, so that standbys do not pile up."""
     spec: ClusterSpec
     """With exact versions."""
+    snapshot: str | None = None
+    """The name of the snapshot that its clusters start from."""
 
     @property
     def id(self) -> str:
@@ -80,7 +82,7 @@ def claim(slot: Slot, progress: Progress, while_waiting: Callable[[], None] = la
             slot.file.write_text("")
             progress.warn(f"the last run's standby cluster did not start: {failure}")
         standby = slot.standby()
-        if standby and (why_not := obstacle(standby, slot.spec, progress) or _take(standby, progress)):
+        if standby and (why_not := obstacle(standby, slot.spec, slot.snapshot, progress) or _take(standby, progress)):
             progress.note(f"The standby cluster cannot serve: {why_not}")
             delete(standby, progress)
             return None
@@ -93,7 +95,7 @@ def is_offered(slot: Slot) -> bool:
     """Whether a cluster has started from this very spec, which so needs no further check."""
     with suppress(OSError):
         if standby := slot.standby():
-            return standby.record.spec == slot.spec.renamed(standby.name)
+            return standby.record.spec == slot.spec.renamed(standby.record.spec.name)
     return False
 
 
@@ -118,6 +120,7 @@ class Order:
     """A slot for the builder process to fill."""
 
     slot: Slot
+    name: str
     idle: float
     held: int
     """The descriptor of the slot's lock, which the builder inherits."""
@@ -156,7 +159,7 @@ def order(slots: Iterable[Slot], *, prefix: str) -> None:
             # Whoever holds it is filling it, or will at the end of their own run.
             if (held := slot.lock(patience=0)) is not None:
                 stack.callback(os.close, held)
-                orders.append(Order(replace(slot, spec=slot.spec.renamed(f"{prefix}-{new_id()}")), idle_time(), held))
+                orders.append(Order(slot, f"{prefix}-{new_id()}", idle_time(), held))
         if not orders:
             return
         file = stack.enter_context(tempfile.TemporaryFile())

@@ -80,6 +80,7 @@ def _properties(cell: Findings) -> str:
     result = cell.result
     values = {
         "kubernetes": result.kubernetes,
+        **({"upgradedTo": result.upgraded_to} if result.upgraded_to else {}),
         "runtimeMode": result.runtime_mode,
         "cluster": result.cluster,
         "from": result.origin,

@@ -51,7 +51,7 @@ def _row(cell: Findings) -> str:
     failed = sum(case.failed for case in cell.cases)
     columns = (
         code(result.name),
-        code(result.kubernetes),
+        code(result.versions),
         f"{_MARKS[cell.tone]} {result.label}",
         f"{failed} of {ran} failed" if failed else f"{ran} passed" if ran else "",
         duration(result.cluster_seconds),

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from anykube.config.pools import POOL_LABEL
 from anykube.plan import fast_start, workloads
 from anykube.plan.context import Context, program
 from anykube.plan.model import Addon, DnsProbe, Manifest, ProgramImage, Readiness, TcpProbe
@@ -33,6 +34,19 @@ def plan(first: Context, _nodes: Sequence[Context]) -> Addon | None:
         readiness=Readiness("DNS", deployment, (resolves, *routed)),
         starts_early=is_early,
     )
+
+
+def away_from(deployment: Manifest, node: str) -> Manifest:
+    """The Deployment for while a node is upgraded. Its pods go to any other real node, so that DNS goes on."""
+    template = deployment["spec"]["template"]
+    pod = {key: value for key, value in template["spec"].items() if key != "nodeSelector"}
+    rules = [
+        {"key": "kubernetes.io/hostname", "operator": "NotIn", "values": [node]},
+        {"key": POOL_LABEL, "operator": "DoesNotExist"},
+    ]
+    required = {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [{"matchExpressions": rules}]}}
+    pod["affinity"] = {**pod.get("affinity", {}), "nodeAffinity": required}
+    return {**deployment, "spec": {**deployment["spec"], "template": {**template, "spec": pod}}}
 
 
 def _image(context: Context) -> str:
@@ -76,7 +90,7 @@ def _objects(context: Context) -> list[Manifest]:
 def _deployment(context: Context) -> Manifest:
     # Tools that expect kubeadm's pods count on two.
     replicas = 2 if context.highly_available or context.cluster.control_plane == "pods" else 1
-    strategy = {"type": "RollingUpdate", "rollingUpdate": {"maxUnavailable": 1}}
+    strategy = {"type": "RollingUpdate", "rollingUpdate": {"maxUnavailable": replicas - 1}}
     template = {"metadata": {"labels": _LABELS}, "spec": fast_start.with_own_token(_pod(context), context)}
     return {
         "apiVersion": "apps/v1",
@@ -96,7 +110,9 @@ def _corefile(context: Context) -> str:
     return f"""\
 .:53 {{
     errors
-    health
+    health {{
+        lameduck 5s
+    }}
     ready
     kubernetes {context.network.domain} in-addr.arpa ip6.arpa {{
         pods insecure

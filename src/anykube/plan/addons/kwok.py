@@ -10,19 +10,24 @@ from pathlib import Path
 from anykube import goyaml
 from anykube.config.pools import KWOK_LABELS, STOPPED_LABEL
 from anykube.plan import rbac, simulated
-from anykube.plan.context import Context, program
+from anykube.plan.context import Context
 from anykube.plan.model import KWOK_USER, Addon, Component, Kubeconfig, Manifest, Stage, as_arguments
 
 NAME = "kwok"
 SELECTOR = ",".join(map("=".join, KWOK_LABELS.items()))
 
 _CONFIG = "/etc/kubernetes/kwok.yaml"
+_SCRIPT = "/etc/kubernetes/kwok.sh"
 _READ = ["get", "list", "watch"]
 _RULES = (
     {"apiGroups": [""], "resources": ["nodes"], "verbs": _READ},
     {"apiGroups": [""], "resources": ["pods"], "verbs": [*_READ, "delete"]},
     {"apiGroups": [""], "resources": ["nodes/status", "pods/status"], "verbs": ["patch"]},
-    {"apiGroups": ["coordination.k8s.io"], "resources": ["leases"], "verbs": [*_READ, "create", "update"]},
+    {
+        "apiGroups": ["coordination.k8s.io"],
+        "resources": ["leases"],
+        "verbs": [*_READ, "create", "update", "deletecollection"],
+    },
 )
 
 _TRUE_CONDITIONS = '[.status.conditions[]? | select(.status == "True") | .type]'
@@ -47,16 +52,16 @@ def plan(first: Context, _nodes: Sequence[Context]) -> Addon | None:
         "kubeconfig": kubeconfig.path,
         # It lets go of a Node that no longer matches, which is how one is stopped.
         "manage-nodes-with-label-selector": f"{SELECTOR},!{STOPPED_LABEL}",
-        "node-lease-duration-seconds": str(simulated.scale_of(first.cluster).lease_seconds),
+        "node-lease-duration-seconds": str(simulated.lease_seconds(first)),
         # Or it would log each lease that it renews.
         "v": "WARN",
     }
     process = Component(
         NAME,
-        program(NAME, NAME),
+        _SCRIPT,
         as_arguments(flags),
         Stage.LEASES_RELEASED,
-        files={_CONFIG: config(*stages())},
+        files={_CONFIG: config(*stages()), _SCRIPT: Path(__file__).with_suffix(".sh").read_text()},
         credentials=(kubeconfig,),
     )
     user = {"apiGroup": rbac.GROUP, "kind": "User", "name": KWOK_USER}

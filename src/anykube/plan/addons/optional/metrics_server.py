@@ -46,7 +46,9 @@ def plan(first: Context, _nodes: Sequence[Context]) -> Addon:
         packages=(_NAME,),
         images=(ProgramImage(_IMAGE, f"/{_NAME}", package=_NAME),),
         roles=("control-plane",),
-        readiness=Readiness(_NAME, deployment, (has_metrics,)),
+        readiness=Readiness(
+            _NAME, deployment, (has_metrics,), lag=2 * simulated.scale_of(first.cluster).metrics_seconds
+        ),
     )
     if not first.cluster.pools:
         return addon

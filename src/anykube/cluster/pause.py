@@ -1,0 +1,141 @@
+"""Pausing a cluster and resuming it. The caller holds it exclusively.
+
+Clocks run on in a pause. On waking, a leader that was in the middle of a renewal would give up, another replica would
+take its lease, and the node controller would find every node silent. So the controller manager and the scheduler are
+stopped first, between two renewals, and go on only when what they judge is fresh.
+"""
+
+import time
+from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, suppress
+from datetime import UTC, datetime
+from functools import partial
+from http import HTTPStatus
+
+import msgspec
+
+from anykube.cluster import exec, wait
+from anykube.cluster.bulk import Bulk, Call
+from anykube.cluster.client import Api, NotYet, timestamp_now
+from anykube.cluster.journal import Change
+from anykube.cluster.renewal import LEADERS, leader_of
+from anykube.cluster.start import can_serve
+from anykube.cluster.state import ClusterState
+from anykube.config.pools import POOL_LABEL, STOPPED_LABEL
+from anykube.progress import Progress
+from anykube.supervisor import protocol
+
+_PAUSED = Change("pause", failed=True)
+_LEASES = "/apis/coordination.k8s.io/v1/namespaces/{}/leases"
+_RENEWAL_TIME = 3
+_POLL = 0.01
+_MARK = "anykube.io/resumed"
+# The user may have stopped a kubelet, whose lease then never comes.
+_NODES_TIME = 15
+
+
+class _Renewal(msgspec.Struct, rename="camel"):
+    renew_time: datetime = datetime.min.replace(tzinfo=UTC)
+    lease_duration_seconds: int = 0
+
+
+class _Name(msgspec.Struct):
+    name: str
+
+
+class _Lease(msgspec.Struct):
+    metadata: _Name
+    spec: _Renewal
+
+
+def pause(cluster: ClusterState) -> None:
+    cluster.journal.hold(_PAUSED)
+    machines = cluster.supervisor.ask(protocol.Status())
+    awake = [name for name, status in machines.items() if status.running and not status.paused]
+    with closing(Api(cluster)) as api, ThreadPoolExecutor() as pool:
+
+        def hold(component: str) -> None:
+            if can_serve(cluster.record.spec, awake):
+                _wait_for_a_renewal(api, component)
+            _signal(cluster, awake, component, "STOP")
+
+        list(pool.map(hold, LEADERS))
+        list(pool.map(cluster.supervisor.ask, (protocol.Pause(name, True) for name in awake)))
+
+
+def resume(cluster: ClusterState, progress: Progress) -> None:
+    machines = cluster.supervisor.ask(protocol.Status())
+    running = [name for name, status in machines.items() if status.running]
+    with progress.step(f"Resuming {cluster.name}"), closing(Api(cluster)) as api:
+        with ThreadPoolExecutor() as pool:
+            list(
+                pool.map(
+                    cluster.supervisor.ask, (protocol.Pause(name, False) for name in running if machines[name].paused)
+                )
+            )
+        try:
+            if can_serve(cluster.record.spec, running):
+                wait.Waiter(cluster.supervisor).until(
+                    "kube-apiserver to be ready", partial(api.request, "GET", "/readyz")
+                )
+                _let_leaders_go_on(cluster, api, running)
+        finally:
+            for component in LEADERS:
+                _signal(cluster, running, component, "CONT")
+            cluster.journal.strike(_PAUSED)
+
+
+def _let_leaders_go_on(cluster: ClusterState, api: Api, running: list[str]) -> None:
+    bulk = Bulk.of(cluster)
+    simulated = bulk.metadata(f"/api/v1/nodes?labelSelector={POOL_LABEL},!{STOPPED_LABEL}")
+    nodes = {*cluster.pod_nodes(), *(each.name for each in simulated)}
+    _wait_for_leases(bulk, nodes, cluster.supervisor.setup.timeout_factor)
+    # The node controller may still look before it has read those. Its verdict on an outdated Node is then refused.
+    for mark in (timestamp_now(), None):
+        bulk.send(
+            Call("PATCH", f"/api/v1/nodes/{node}", {"metadata": {"annotations": {_MARK: mark}}}) for node in nodes
+        )
+    for component in LEADERS if len(cluster.record.spec.with_role("control-plane")) > 1 else ():
+        leader = leader_of(api, f"{_LEASES.format('kube-system')}/{component}").partition("_")[0]
+        _signal(cluster, {leader} & {*running}, component, "CONT")
+        _wait_for_a_renewal(api, component)
+
+
+def _wait_for_leases(bulk: Bulk, nodes: set[str], timeout_factor: float) -> None:
+    """Wait until the nodes' leases are less than half run out, or no more of them come."""
+    fewest, since = len(nodes) + 1, time.monotonic()
+    while time.monotonic() < since + _NODES_TIME * timeout_factor:
+        leases, now = bulk.items(_LEASES.format("kube-node-lease"), _Lease), datetime.now(UTC)
+        stale = [
+            each
+            for each in leases
+            if each.metadata.name in nodes
+            and (now - each.spec.renew_time).total_seconds() > each.spec.lease_duration_seconds / 2
+        ]
+        if not stale:
+            return
+        if len(stale) < fewest:
+            fewest, since = len(stale), time.monotonic()
+        time.sleep(10 * _POLL)
+
+
+def _wait_for_a_renewal(api: Api, component: str) -> None:
+    """Return just after a leader has renewed its lease, or soon if it has none."""
+
+    def renewed_at() -> object:
+        answer = api.request("GET", f"{_LEASES.format('kube-system')}/{component}", tolerate=HTTPStatus.NOT_FOUND)
+        return answer.json().get("spec", {}).get("renewTime")
+
+    deadline = time.monotonic() + _RENEWAL_TIME
+    with suppress(NotYet):
+        last = renewed_at()
+        while last and renewed_at() == last and time.monotonic() < deadline:
+            time.sleep(_POLL)
+
+
+def _signal(cluster: ClusterState, nodes: Iterable[str], component: str, name: str) -> None:
+    for node in (node for node in nodes if cluster.record.spec.node(node).role == "control-plane"):
+        exec.capture(
+            exec.in_node(cluster, node), ["sh", "-c", f"kill -{name} $(pidof {component}) 2>/dev/null || true"]
+        )

@@ -1,0 +1,89 @@
+"""Saving a cluster. What is saved is what a power cut at one moment would leave, and a running cluster goes on."""
+
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from dataclasses import replace as replaced
+from datetime import UTC, datetime
+from pathlib import PurePosixPath
+
+from anykube import settings
+from anykube.cluster import change, wait
+from anykube.cluster.client import Api
+from anykube.cluster.snapshots import store
+from anykube.cluster.snapshots.store import About, Snapshot
+from anykube.cluster.start import can_serve
+from anykube.cluster.state import ClusterState, new_id
+from anykube.errors import ClusterError, InputError, full_disk
+from anykube.plan import etcd
+from anykube.plan.model import Manifest
+from anykube.progress import Progress
+from anykube.sandbox import trees
+from anykube.supervisor.directory import ClusterDirectory
+
+
+def save(
+    cluster: ClusterState, name: str, progress: Progress, *, replace: bool, made_from: str | None = None
+) -> Snapshot:
+    store.directory_of(name) if replace else store.refuse_taken(name)
+    with cluster.exclusively(progress) if cluster.is_paused() else change.changing(cluster, progress):
+        _require_whole(cluster)
+        with progress.step(f"Saving {cluster.name} as {name}"), store.drafting(name, replace=replace) as (draft, lock):
+            identity, own = new_id(), ClusterDirectory(draft / "own")
+            record = replaced(
+                cluster.record, kubeconfigs=[], standby=None, cell=None, data=None, awaited_pods=_ready_pods(cluster)
+            )
+            data = draft / "data"
+            if cluster.record.data:
+                data.symlink_to(data := settings.SYSTEM_DATA / f"snapshot.{identity}")
+            try:
+                own.path.mkdir()
+                record.save(own)
+                copy_keys_and_images(cluster.directory, own)
+                with ThreadPoolExecutor(1) as meanwhile:
+                    index = meanwhile.submit(trees.index_of, own.path)
+                    cluster.supervisor.copy_files(data, holding=lock)
+                store.describe(
+                    draft, About(identity, datetime.now(UTC).replace(microsecond=0), index.result(), made_from)
+                )
+            except (ClusterError, OSError) as error:
+                raise full_disk(error, draft.parent) or error from None
+    return Snapshot.get(name)
+
+
+def copy_keys_and_images(source: ClusterDirectory, target: ClusterDirectory) -> None:
+    trees.copy(source.keys, target.keys, shares=lambda _path, _status: False)
+    # The store never writes to a file that has its name.
+    trees.copy(source.images, target.images, shares=lambda path, _status: path.startswith("blobs/"))
+
+
+def _require_whole(cluster: ClusterState) -> None:
+    if cluster.record.objects is None:
+        raise cluster.supervisor.of_another_release()
+    if not cluster.record.initialized:
+        raise InputError(f"the cluster {cluster.name} has never been usable, so there is nothing to save")
+    if any(each.action == "upgrade" for each in cluster.journal.changes()):
+        raise InputError(f"the cluster {cluster.name} is in the middle of an upgrade", remedy="Finish that first.")
+    for node in cluster.plan().nodes:
+        elsewhere = ("/run", "/dev", *(mount.node_path for mount in node.spec.mounts))
+        for directory in (etcd.data_directory(each) for each in node.components if each.name == "etcd"):
+            if any(PurePosixPath(directory).is_relative_to(each) for each in elsewhere):
+                raise InputError(f"etcd keeps its data in {directory}, which a snapshot of {node.name} would lack")
+
+
+def _ready_pods(cluster: ClusterState) -> list[str]:
+    """The pods on real nodes that a start from the snapshot brings back."""
+    if (
+        not cluster.directory.is_running()
+        or cluster.is_paused()
+        or not can_serve(cluster.record.spec, cluster.supervisor.running_machines())
+    ):
+        return []
+    pods: list[Manifest] = []
+    with closing(Api(cluster)) as api:
+        wait.Waiter(cluster.supervisor).until("the list of pods", lambda: pods.extend(api.get("/api/v1/pods")["items"]))
+    nodes = cluster.pod_nodes()
+    return [
+        f"{pod['metadata']['namespace']}/{pod['metadata']['name']}"
+        for pod in pods
+        if pod["spec"].get("nodeName") in nodes and pod["spec"]["restartPolicy"] == "Always" and wait.is_ready(pod)
+    ]

@@ -1,0 +1,1 @@
+"""Upgrading a running cluster. `route` and `removals` check first, and `steps` then moves it, with `drain`."""

@@ -1,0 +1,161 @@
+"""Draining a node through the eviction API, which honours PodDisruptionBudgets, with DNS moved out of the way."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from functools import partial
+from http import HTTPStatus
+
+from anykube.cluster import load, wait
+from anykube.cluster.client import Api, NotYet
+from anykube.cluster.state import ClusterState
+from anykube.errors import AnykubeError, ClusterError
+from anykube.plan.addons import coredns
+from anykube.plan.model import Manifest
+from anykube.progress import Progress
+from anykube.versions import Version
+
+_OURS = "anykube.io/cordoned-for-upgrade"
+"""It tells our cordon from the user's, which stays."""
+_POLL = 0.25
+_QUIET_TIME = 10
+
+
+@contextmanager
+def drained(cluster: ClusterState, api: Api, node: str, *, timeout: float | None, progress: Progress) -> Iterator[None]:
+    """Keep a node cordoned while the block lasts. Without a `timeout`, its pods stay."""
+    waiter, path = wait.Waiter(cluster.supervisor), f"/api/v1/nodes/{node}"
+
+    def cordon() -> None:
+        if not api.get(path)["spec"].get("unschedulable"):
+            api.patch(path, {"metadata": {"annotations": {_OURS: "true"}}, "spec": {"unschedulable": True}})
+
+    def uncordon() -> None:
+        if _OURS in api.get(path)["metadata"].get("annotations", {}):
+            api.patch(path, {"metadata": {"annotations": {_OURS: None}}, "spec": {"unschedulable": None}})
+
+    with _dns_elsewhere(cluster, api, waiter, node):
+        waiter.until(f"the cordon of {node}", cordon)
+        try:
+            if timeout is not None:
+                with progress.step(f"Draining {node}"):
+                    _evict(cluster, api, node, timeout, progress)
+            yield
+        except AnykubeError:
+            with suppress(NotYet):
+                uncordon()
+            raise
+        waiter.until(f"the cordon of {node} to go", uncordon)
+
+
+@contextmanager
+def _dns_elsewhere(cluster: ClusterState, api: Api, waiter: wait.Waiter, node: str) -> Iterator[None]:
+    """CoreDNS is tied to the control plane, and a new kubelet may restart every container."""
+    addon, others = cluster.plan().addons.get("coredns"), [each for each in cluster.pod_nodes() if each != node]
+    if not (
+        addon
+        and addon.readiness
+        and others
+        and cluster.plan().runs_pods
+        and cluster.record.spec.node(node).role in addon.roles
+    ):
+        yield
+        return
+
+    def roll_out(deployment: Manifest) -> None:
+        waiter.until("CoreDNS's Deployment", partial(api.apply, deployment, if_present=True))
+        waiter.until(
+            "CoreDNS to move",
+            partial(wait.rolled_out, api, deployment),
+            evidence=partial(wait.log_of_workload, api, deployment),
+        )
+
+    load.pull_images(cluster, {each: [image.name for image in addon.images] for each in others})
+    try:
+        roll_out(coredns.away_from(addon.readiness.workload, node))
+        yield
+    except AnykubeError:
+        with suppress(NotYet):
+            api.apply(addon.readiness.workload, if_present=True)
+        raise
+    roll_out(addon.readiness.workload)
+
+
+def _evict(cluster: ClusterState, api: Api, node: str, timeout: float, progress: Progress) -> None:
+    own = [each for each in cluster.plan().objects if each["kind"] == "Deployment"]
+    began, has_told, is_first = time.monotonic(), False, True
+    while True:
+        try:
+            pods = api.get(
+                f"/api/v1/pods?fieldSelector=spec.nodeName={node},status.phase!=Succeeded,status.phase!=Failed"
+            )["items"]
+            if is_first and (bare := [_name(pod) for pod in pods if _owner(pod) is None]):
+                progress.warn(
+                    f"these pods stay on {node}, since no controller would replace them: {', '.join(bare[:10])}"
+                )
+            is_first = False
+            going = [pod for pod in pods if _owner(pod) not in (None, "DaemonSet", "Node") and not _is_of(pod, own)]
+            if not (obstacles := [_ask_to_go(cluster, api, pod) for pod in going]):
+                return
+        except NotYet as state:
+            obstacles = [str(state)]
+        waited = time.monotonic() - began
+        if waited > timeout:
+            raise ClusterError(
+                "\n  - ".join([f"{node} was not drained in {timeout:g} s:", *obstacles[:10]]),
+                remedy="Give its pods room elsewhere or loosen the budget, and run this again. Or add --no-drain.",
+            )
+        if waited > _QUIET_TIME and not has_told:
+            has_told = True
+            progress.note(f"Still waiting: {obstacles[0]}")
+        time.sleep(_POLL)
+
+
+def _ask_to_go(cluster: ClusterState, api: Api, pod: Manifest) -> str:
+    """Ask for a pod's eviction, and say why it is still there."""
+    metadata = pod["metadata"]
+    if "deletionTimestamp" not in metadata:
+        version = "policy/v1" if Version.parse(cluster.record.spec.kubernetes).minor >= 22 else "policy/v1beta1"
+        # A StatefulSet's next pod has the same name.
+        options = {"preconditions": {"uid": metadata["uid"]}}
+        eviction = {
+            "apiVersion": version,
+            "kind": "Eviction",
+            "metadata": {"name": metadata["name"]},
+            "deleteOptions": options,
+        }
+        path = f"/api/v1/namespaces/{metadata['namespace']}/pods/{metadata['name']}/eviction"
+        refusals = (
+            HTTPStatus.TOO_MANY_REQUESTS,
+            HTTPStatus.INTERNAL_SERVER_ERROR,
+            HTTPStatus.FORBIDDEN,
+            HTTPStatus.BAD_REQUEST,
+        )
+        answer = api.request(
+            "POST", path, json=eviction, tolerate=(HTTPStatus.NOT_FOUND, HTTPStatus.CONFLICT, *refusals)
+        )
+        if answer.status_code in refusals:
+            status: Manifest = (
+                answer.json() if "json" in answer.headers.get("Content-Type", "") else {"message": answer.text}
+            )
+            causes = [each["message"] for each in status.get("details", {}).get("causes", ())]
+            return f"the pod {_name(pod)} may not go: {' '.join(causes) or status.get('message')}"
+    return f"the pod {_name(pod)} has not ended"
+
+
+def _owner(pod: Manifest) -> str | None:
+    return next((each["kind"] for each in pod["metadata"].get("ownerReferences", ()) if each.get("controller")), None)
+
+
+def _is_of(pod: Manifest, deployments: list[Manifest]) -> bool:
+    """Whether a pod is one of our add-ons'. It tolerates the cordon, and would only come back."""
+    metadata = pod["metadata"]
+    return any(
+        each["metadata"]["namespace"] == metadata["namespace"]
+        and each["spec"]["selector"]["matchLabels"].items() <= metadata.get("labels", {}).items()
+        for each in deployments
+    )
+
+
+def _name(pod: Manifest) -> str:
+    return f"{pod['metadata']['namespace']}/{pod['metadata']['name']}"

@@ -1,0 +1,94 @@
+"""The search among minors, then releases, or among commits. Candidates are version selectors, oldest first."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+from anykube import binaries
+from anykube.binaries import selectors
+from anykube.binaries.builder import repository
+from anykube.binaries.selectors import Git, Newest, Origin
+from anykube.errors import InputError
+from anykube.matrix.bisection.search import Gap, narrow
+from anykube.progress import Progress, Silent
+from anykube.versions import Version
+
+Test = Callable[[str], bool | None]
+"""Whether a candidate behaves as the newer end does, or None if it cannot tell."""
+
+
+@dataclass(frozen=True)
+class Ends:
+    """The two ends, as exact selectors."""
+
+    good: str
+    bad: str
+    bad_is_newer: bool
+
+    @property
+    def gap(self) -> Gap[str]:
+        return Gap(self.good, self.bad) if self.bad_is_newer else Gap(self.bad, self.good)
+
+    @property
+    def are_commits(self) -> bool:
+        return self.good.startswith("git:")
+
+
+def ends_of(good: str, bad: str, origin: Origin, progress: Progress) -> Ends:
+    parsed = [selectors.parse(each) for each in (good, bad)]
+    for selector in parsed:
+        if not isinstance(selector, Git | Newest | Version):
+            raise InputError(
+                f"nothing is known to lie between {selector} and another version", remedy="Give a release, or git:REF."
+            )
+
+    def release(selector: object) -> Version:
+        return replace(binaries.locate(str(selector), progress, origin=origin).version, build="")
+
+    if any(isinstance(each, Git) for each in parsed):
+        history = repository.of_kubernetes("Bisecting commits", progress)
+        first, second = (history.commit(each.ref if isinstance(each, Git) else str(release(each))) for each in parsed)
+        ends = Ends(f"git:{first}", f"git:{second}", bad_is_newer=history.merge_base(first, second) != second)
+    else:
+        older, newer = map(release, parsed)
+        ends = Ends(str(older), str(newer), bad_is_newer=older < newer)
+    if ends.good == ends.bad:
+        raise InputError(f"--good and --bad are both {ends.good}")
+    return ends
+
+
+def among_releases(gap: Gap[str], test: Test, origin: Origin, skip: Callable[[str, str], None]) -> Gap[str]:
+    """First the minor, by its newest release, and then the release in it."""
+    older, newer = Version.parse(gap.before), Version.parse(gap.after)
+
+    def located(selector: str) -> str | None:
+        try:
+            return str(replace(binaries.locate(selector, Silent(), origin=origin).version, build=""))
+        except InputError as error:
+            skip(selector, error.message)
+            return None
+
+    # Looked up first, so that each halving is of those that can be had.
+    minors = {f"1.{minor}": located(f"1.{minor}") for minor in range(older.minor + 1, newer.minor)}
+    gap = narrow(gap, [*filter(None, minors.values())], test)
+    before, after = Version.parse(gap.before), Version.parse(gap.after)
+    untried = [exact or name for name, exact in minors.items() if before.minor < int(name[2:]) < after.minor]
+
+    is_new_minor = before.minor != after.minor
+    patches = [
+        str(Version(after.minor, patch)) for patch in range(0 if is_new_minor else before.patch + 1, after.patch)
+    ]
+    # Nearly every change comes with a minor's first release.
+    found = narrow(gap, patches, lambda exact: test(exact) if located(exact) else None, likely_first=is_new_minor)
+    return Gap(found.before, found.after, (*(untried if found.before == gap.before else ()), *found.untried))
+
+
+def among_commits(gap: Gap[str], test: Test, progress: Progress) -> Gap[str]:
+    """First along the branch, where a merge stands for a whole pull request, and then among that one's commits."""
+    history = repository.of_kubernetes("Bisecting commits", progress)
+    while between := history.between(*(each.removeprefix("git:") for each in (gap.before, gap.after))):
+        before, gap = gap, narrow(gap, [f"git:{commit}" for commit in between], test)
+        if gap.untried or gap == before:
+            break
+        if not history.is_merge_onto(*(each.removeprefix("git:") for each in (gap.before, gap.after))):
+            break
+    return gap

@@ -1,0 +1,100 @@
+"""Where a cell's clusters come from: a new one, the user's snapshot, or the snapshot that `provision` has left."""
+
+import glob
+import hashlib
+import json
+import os
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import msgspec
+
+from anykube import repository
+from anykube.cluster import ManagedCluster, Prepared, new_id, prepare_cluster, standby
+from anykube.config.matrix import Matrix
+from anykube.config.problems import quote
+from anykube.config.spec import ClusterSpec
+from anykube.errors import InputError
+from anykube.matrix.cells import Cell
+from anykube.progress import Progress
+
+if TYPE_CHECKING:
+    from anykube.cluster import StoredSnapshot
+
+_MOST_FILES = 100_000
+
+
+class Origin:
+    """The origin of one cell's clusters. `spec` is what the cell asks for, with exact versions."""
+
+    def __init__(self, matrix: Matrix, cell: Cell, spec: ClusterSpec, base: "StoredSnapshot | None") -> None:
+        self._matrix, self._cell, self._spec, self._base = matrix, cell, spec, base
+        place = hashlib.sha256(os.fsencode(f"{matrix.folder} {cell.cluster}")).hexdigest()[:8]
+        self.snapshot_name = f"provision-{cell.name[:70]}-{place}"
+        self._made_from = self._digest() if matrix.provision else None
+
+    @cached_property
+    def unprovisioned(self) -> Prepared:
+        return prepare_cluster(self._spec, name=f"test-{new_id()}", snapshot=self._base)
+
+    def provisioned(self) -> "StoredSnapshot | None":
+        """The snapshot that the same `provision` has left, if there is one."""
+        if self._made_from:
+            from anykube.cluster import StoredSnapshot
+
+            with suppress(InputError):
+                if (found := StoredSnapshot.get(self.snapshot_name)).about.made_from == self._made_from:
+                    return found
+        return None
+
+    def prepared(self, provisioned: "StoredSnapshot | None") -> Prepared:
+        if not provisioned:
+            return self.unprovisioned
+        return prepare_cluster(for_a_cell(provisioned.spec), name=f"test-{new_id()}", snapshot=provisioned)
+
+    def slot(self) -> standby.Slot | None:
+        """Where its standby is. There is none before `provision` has run."""
+        place = f"{self._cell.name} {self._cell.cluster}"
+        if not self._made_from:
+            return standby.Slot(place, self._spec, self._base.name if self._base else None)
+        saved = self.provisioned()
+        return standby.Slot(place, for_a_cell(saved.spec), saved.name) if saved else None
+
+    def save(self, cluster: ManagedCluster, progress: Progress) -> None:
+        assert self._made_from
+        cluster.save_provisioned(self.snapshot_name, self._made_from, progress)
+
+    def _digest(self) -> str:
+        matrix = self._matrix
+        parts = [
+            *(matrix.provision, matrix.inside, self._cell.settings.env, self._spec.renamed("test")),
+            self._base.about.id if self._base else None,
+            sorted({str(file): repository.digest(file) for file in _files(matrix)}.items()),
+        ]
+        return hashlib.sha256(json.dumps(msgspec.to_builtins(parts)).encode()).hexdigest()
+
+
+def for_a_cell(spec: ClusterSpec) -> ClusterSpec:
+    # Each attempt makes its cluster the first on a network of its own.
+    return replace(spec, records_calls=True, disposable=True, networking=replace(spec.networking, shared_network=None))
+
+
+def _files(matrix: Matrix) -> Iterator[Path]:
+    count = 0
+    for pattern in matrix.provision_files:
+        if not (matches := glob.glob(pattern, root_dir=matrix.folder, recursive=True, include_hidden=True)):  # noqa: PTH207
+            raise InputError(
+                f"provision: {quote(pattern)} matches no file in {matrix.folder}",
+                remedy="Correct it, or make the file in `prepare`.",
+            )
+        for match in (matrix.folder / each for each in matches):
+            for file in filter(Path.is_file, match.rglob("*") if match.is_dir() else [match]):
+                if (count := count + 1) > _MOST_FILES:
+                    raise InputError(
+                        f"provision lists more than {_MOST_FILES:,} files", remedy="List only those that it reads."
+                    )
+                yield file
