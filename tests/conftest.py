@@ -29,7 +29,7 @@ settings.load_profile("seeded")
 LONGEST_FIRST = [
     *("test_source_build", "test_guest", "test_interruptions", "test_cgroup_v2", "test_restarts", "test_lifecycle"),
     *("test_every_version", "test_example_agent", "test_configs", "test_five_versions", "test_faults"),
-    *("test_simulated", "test_standby", "test_true_verdicts", "test_end_to_end"),
+    *("test_upgrades", "test_snapshots", "test_simulated", "test_standby", "test_true_verdicts", "test_end_to_end"),
 ]
 
 

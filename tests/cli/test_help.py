@@ -29,6 +29,8 @@ def parse(words):
     path = "anykube"
     while hasattr(COMMANDS[path], "commands"):
         path += f" {words.pop(0)}"
+    if words and f"{path} {words[0]}" in COMMANDS:
+        path += f" {words.pop(0)}"
     COMMANDS[path].make_context(path, words)
     return path
 

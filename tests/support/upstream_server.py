@@ -139,7 +139,7 @@ class UpstreamServer(ThreadingHTTPServer):
             return {path: self.real.get(path.rpartition("/")[2]) or program(path) for path in paths}
 
         folder = f"etcd-v{etcd}-linux-{arch}"
-        content = tarball(programs(f"{folder}/etcd", f"{folder}/etcdctl"))
+        content = tarball(programs(f"{folder}/etcd", f"{folder}/etcdctl", f"{folder}/etcdutl"))
         self._release("etcd-io/etcd", etcd, f"{folder}.tar.gz", content, "SHA256SUMS")
         file = f"containerd-static-{containerd}-linux-{arch}.tar.gz"
         content = tarball(programs("bin/containerd", "bin/containerd-shim-runc-v2", "bin/ctr", "bin/containerd-stress"))

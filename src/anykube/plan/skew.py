@@ -22,6 +22,10 @@ def require_supported(node: str, kubelet: Version, server: Version, *, remedy: s
         raise InputError(problem, remedy=remedy)
 
 
+def eviction_api(server: Version) -> str:
+    return "policy/v1" if server.minor >= 22 else "policy/v1beta1"
+
+
 def dropped_settings(spec: ClusterSpec, old: int, new: int) -> Iterator[str]:
     """The settings that one minor reads and a later one would not start with."""
     from anykube.apis import Catalogue

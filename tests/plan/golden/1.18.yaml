@@ -588,7 +588,9 @@ addons:
     Corefile: |
       .:53 {
           errors
-          health
+          health {
+              lameduck 5s
+          }
           ready
           kubernetes cluster.local in-addr.arpa ip6.arpa {
               pods insecure
@@ -643,7 +645,7 @@ addons:
     strategy:
       type: RollingUpdate
       rollingUpdate:
-        maxUnavailable: 1
+        maxUnavailable: 0
     template:
       metadata:
         labels:

@@ -10,6 +10,7 @@ from anykube.cluster import load, wait
 from anykube.cluster.client import Api, NotYet
 from anykube.cluster.state import ClusterState
 from anykube.errors import AnykubeError, ClusterError
+from anykube.plan import skew
 from anykube.plan.addons import coredns
 from anykube.plan.model import Manifest
 from anykube.progress import Progress
@@ -115,11 +116,10 @@ def _ask_to_go(cluster: ClusterState, api: Api, pod: Manifest) -> str:
     """Ask for a pod's eviction, and say why it is still there."""
     metadata = pod["metadata"]
     if "deletionTimestamp" not in metadata:
-        version = "policy/v1" if Version.parse(cluster.record.spec.kubernetes).minor >= 22 else "policy/v1beta1"
         # A StatefulSet's next pod has the same name.
         options = {"preconditions": {"uid": metadata["uid"]}}
         eviction = {
-            "apiVersion": version,
+            "apiVersion": skew.eviction_api(Version.parse(cluster.record.spec.kubernetes)),
             "kind": "Eviction",
             "metadata": {"name": metadata["name"]},
             "deleteOptions": options,
