@@ -80,7 +80,7 @@ def of_command(subject, command):
             choices = re.findall(r"\w+(?=\|)|(?<=\|)\w+", usage)
             words += [f"{each.opts[-1]}={choice}" for choice in choices]
     subcommands = getattr(command, "commands", {})
-    yield subject, [*words, *subcommands]
+    yield subject, [*words, *(name for name in subcommands if " " not in name)]
     for name, subcommand in subcommands.items():
         yield from of_command(f"{subject} {name}", subcommand)
 

@@ -45,7 +45,10 @@ def cordoned(cluster):
 @pytest.fixture(scope="module")
 def cluster():
     """The tests that take it move it on, in their order."""
-    config = {"workers": 2, "featureGates": {"CSIMigrationAWS": True}, "simulatedNodes": [{"replicas": 1}]}
+    config = {
+        "nodes": [{"role": "control-plane"}, {"role": "worker", "replicas": 2}],
+        "simulatedNodes": [{"replicas": 1}],
+    }
     with Cluster.create("moving", kubernetes="1.23", config=config) as made:
         yield made
 
@@ -54,7 +57,7 @@ def cluster():
     ("arguments", "complaint"),
     [
         (["cluster", "1.22"], "cannot go back to v1.22"),
-        (["cluster", "1.26", "--control-plane-only"], "Upgrade it first"),
+        (["cluster", "1.29", "--control-plane-only"], "Upgrade it first"),
         (["cluster", "1.29"], "leads through 1.26"),
         (["node", "worker", "-k", "1.24"], "newer"),
         (["node", "control-plane"], "moves with the control plane"),
@@ -84,14 +87,17 @@ def test_it_goes_through_skew_and_a_blocked_drain_without_an_outage(cluster):
     anykube("upgrade", "cluster", "1.24", "--control-plane-only", "-n", cluster.name)
     skewed = {"api": "1.24", "control-plane": "1.24", "simulated-1": "1.24", "worker": "1.23", "worker2": "1.23"}
     assert minors_of(cluster) == skewed
-    cluster.node("worker2").upgrade()
-    assert minors_of(cluster) == skewed | {"worker2": "1.24"}
 
     apply(cluster, customers.budget("never", "keeper", minAvailable=1))
-    command = ["upgrade", "cluster", "1.25", "-n", cluster.name]
-    assert "disruption budget never" in anykube(*command, "--drain-timeout=8s", status=1).stderr
+    node = get(cluster, "pods", "-l", "app=keeper")["items"][0]["spec"]["nodeName"].removeprefix("moving-")
+    blocked = anykube("upgrade", "node", node, "-n", cluster.name, "--drain-timeout=2s", status=3)
+    assert "disruption budget never" in blocked.stderr
     assert not cordoned(cluster)
     cluster.kubectl("delete", "pdb", "never")
+    cluster.node(node).upgrade()
+    assert minors_of(cluster) == skewed | {node: "1.24"}
+
+    command = ["upgrade", "cluster", "1.25", "-n", cluster.name]
     before, _ = customers.requests_so_far(cluster)
     with running("anykube", *command, stderr=subprocess.PIPE) as upgrade:
         read_until(upgrade.stderr, "Draining")
@@ -110,7 +116,7 @@ def test_it_goes_through_skew_and_a_blocked_drain_without_an_outage(cluster):
 
 
 def test_a_node_may_join_on_an_older_version_and_all_outlasts_a_restart(cluster):
-    with pytest.raises(InputError, match="minors"):
+    with pytest.raises(InputError, match="too far behind"):
         cluster.add_node(kubernetes="1.22")
     anykube("add", "node", "-k", "1.24", "-n", cluster.name)
     versions = minors_of(cluster)
@@ -129,7 +135,7 @@ def test_a_gate_that_the_target_lacks_is_refused(state):
 
 
 def test_a_cell_upgrades_its_static_pods_and_its_report_has_both_versions(state, tmp_path):
-    (tmp_path / "pods.yaml").write_text("controlPlane: pods\n")
+    (tmp_path / "pods.yaml").write_text("apiVersion: anykube/v1\nkind: Cluster\ncontrolPlane: pods\n")
     script = "anykube upgrade cluster 1.34 && kubectl version && kubectl get pods -A -o jsonpath={..image}"
     options = ["-k", "1.33", "--config", tmp_path / "pods.yaml", "--report-dir", tmp_path / "report"]
     output = anykube("test", *options, "--", "sh", "-c", script).stdout

@@ -8,7 +8,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from anykube import binaries
+from anykube.binaries import Found
+from anykube.matrix.bisection.candidates import among_releases
 from anykube.matrix.bisection.search import Gap, narrow
+from anykube.versions import Version
 from support.clusters import anykube, read_until, running
 
 
@@ -26,6 +30,29 @@ def test_what_cannot_tell_is_named_only_if_it_may_be_the_change(first, skipped, 
     assert gap.before == max(n for n in range(first) if n not in skipped)
     assert gap.after == min(n for n in range(first, 32) if n not in skipped)
     assert gap.untried == tuple(range(gap.before + 1, gap.after))
+
+
+@pytest.mark.parametrize(
+    ("good", "bad", "first_bad", "runs"),
+    [
+        ("v1.29.9", "v1.34.9", "v1.32.0", 3),
+        ("v1.29.9", "v1.34.9", "v1.32.7", 6),
+        ("v1.29.0", "v1.31.9", "v1.29.5", 5),
+        ("v1.34.0-rc.1", "v1.34.3", "v1.34.0", 2),
+    ],
+)
+def test_the_search_among_releases_leaves_none_out(monkeypatch, good, bad, first_bad, runs):
+    def on_offer(selector, *_, **__):
+        return Found(Version.parse(selector if selector.startswith("v") else f"v{selector}.9"), "release")
+
+    def is_bad(candidate):
+        tried.append(candidate)
+        return not Version.parse(candidate) < Version.parse(first_bad)
+
+    tried = []
+    monkeypatch.setattr(binaries, "locate", on_offer)
+    assert among_releases(Gap(good, bad), is_bad, "auto", pytest.fail).after == first_bad
+    assert len(tried) <= runs
 
 
 @pytest.mark.cluster

@@ -48,10 +48,10 @@ def run(*options, status=0):
 def test_it_runs_once_for_retries_later_runs_and_standbys_until_a_file_changes(project, count):
     count.with_suffix(".fail").touch()
     cell, _ = run("--standby")
-    assert len(cell["attempts"]) == 2
+    assert len(cell["earlierAttempts"]) == 1
     assert list(listed().values()) == ["standby"]
     cell, output = run("--standby")
-    assert (cell["standby"], len(cell["attempts"])) == (True, 1)
+    assert (cell["standby"], cell["earlierAttempts"]) == (True, [])
     assert "found image: original" in output
     assert count.read_text() == "once\n"
 
@@ -64,6 +64,6 @@ def test_it_runs_once_for_retries_later_runs_and_standbys_until_a_file_changes(p
 
 def test_one_that_fails_leaves_no_snapshot(project, count):
     project.matrix(f'kubernetes: ["{NEWEST}"]\nprovision: [exit 3]\nrun: "true"\n')
-    cell, _ = run(status=1)
+    cell, _ = run(status=3)
     assert "provision" in cell["reason"]
     assert not Snapshot.all()

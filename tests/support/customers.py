@@ -5,7 +5,7 @@ from support.clusters import TOOLBOX, apply, eventually, get, manifest, volume_c
 _SERVE = "mkdir -p /tmp/www && echo ok >/tmp/www/index.html && exec httpd -f -p 8080 -h /tmp/www"
 _ASK = """
 while :; do
-  if answer=$(wget -q -T 5 -O- http://web 2>&1); then echo >>/out/answered; else echo "$(date) $answer" >>/out/failed; fi
+  if said=$(wget -q -T 5 -O- http://web 2>&1); then echo >>/out/answered; else echo "$(date) $said" >>/out/failed; fi
   sleep 0.1
 done
 """

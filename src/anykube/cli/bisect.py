@@ -142,9 +142,13 @@ def _print_answer(gap: "Gap[str]", ends: "Ends", trials: "Trials") -> None:
     lists = differences.between(Version.parse(before.kubernetes), Version.parse(after.kubernetes), console)
     old, new = ("good", "bad") if ends.bad_is_newer else ("bad", "good")
     if ends.are_commits:
-        commit = gap.after.removeprefix("git:")
-        subject = one_line(repository.of_kubernetes("Bisecting commits", console).subject(commit), 200)
-        answer = f"The first {new} commit is {commit} ({subject}), and the last {old} one is {short(gap.before)[4:]}."
+        history = repository.of_kubernetes("Bisecting commits", console)
+        parent, commit, was, became = gap.before.removeprefix("git:"), gap.after.removeprefix("git:"), old, new
+        # Between two branches, the search goes back along one of them.
+        if history.merge_base(parent, commit) == commit:
+            parent, commit, was, became = commit, parent, new, old
+        subject = one_line(history.subject(commit), 200)
+        answer = f"The first {became} commit is {commit} ({subject}), and the last {was} one is {parent[:12]}."
     else:
         minors = [Version.parse(each).series for each in (gap.before, gap.after)]
         minor = f"minor is {minors[1]}, and its first {new} " * (minors[0] != minors[1])

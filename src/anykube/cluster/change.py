@@ -263,10 +263,9 @@ def _finish_interrupted(cluster: ClusterState, progress: Progress) -> None:
 
 def _finish_restore(cluster: ClusterState, progress: Progress) -> None:
     if (change := cluster.journal.find("restore")) and change.snapshot:
-        from anykube.cluster.snapshots.restoring import restore
+        from anykube.cluster.snapshots.restoring import finish
 
-        progress.note(f"Finishing the restore of {change.snapshot}, which was interrupted")
-        restore(cluster, change.snapshot, progress)
+        finish(cluster, *change.snapshot, progress)
 
 
 def _finish_simulated(cluster: ClusterState, change: Change, progress: Progress) -> None:

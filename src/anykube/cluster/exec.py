@@ -11,7 +11,7 @@ import tempfile
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Protocol
+from typing import IO, Protocol
 
 from anykube.cluster import cell
 from anykube.cluster.state import ClusterState
@@ -80,14 +80,16 @@ def in_node(cluster: ClusterState, node: str) -> Starter:
     return start
 
 
-def capture(start: Starter, command: Sequence[str], *, input: str = "", timeout: float | None = None) -> str:
+def capture(
+    start: Starter, command: Sequence[str], *, input: str | IO[bytes] = "", timeout: float | None = None
+) -> str:
     """Run a command to its end and return its standard output."""
     if not command:
         raise InputError("there is no command to run")
     with tempfile.TemporaryFile() as stdin, tempfile.TemporaryFile() as stdout, tempfile.TemporaryFile() as stderr:
-        stdin.write(input.encode())
+        stdin.write(input.encode() if isinstance(input, str) else b"")
         stdin.seek(0)
-        job = start(command, (stdin.fileno(), stdout.fileno(), stderr.fileno()))
+        job = start(command, ((stdin if isinstance(input, str) else input).fileno(), stdout.fileno(), stderr.fileno()))
         status = None
         try:
             status = job.wait(timeout)

@@ -46,7 +46,8 @@ class Change(msgspec.Struct, frozen=True):
     """The simulated nodes that are being added or removed."""
     versions: tuple[str, ...] = ()
     """The two versions between which the control plane is being upgraded."""
-    snapshot: str | None = None
+    snapshot: tuple[str, str] | None = None
+    """The name and the id of the snapshot that is being restored."""
 
     @property
     def is_of_all_nodes(self) -> bool:

@@ -1,13 +1,16 @@
 """A cluster's images: making those of its plan, getting them into the nodes, and freeing those that are replaced."""
 
+import os
 import time
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
+from typing import IO
 
 from anykube import settings
-from anykube.cluster import exec
+from anykube.cluster import exec, unpacking
 from anykube.cluster.record import PackageUsed
 from anykube.cluster.state import ClusterState
 from anykube.errors import ClusterError, CommandError, full_disk
@@ -31,19 +34,31 @@ def make_images(cluster: ClusterState, plan: ClusterPlan) -> None:
         add_builtin_images(store, busybox=busybox)
     # An image that nodes of several versions share takes the first control plane's program.
     nodes = sorted(plan.nodes, key=lambda node: (node.spec.role == "control-plane", -node.spec.number))
-    for image, packages in {image: record.packages[node.name] for node in nodes for image in node.images}.items():
-        # The user's own binary may have been rebuilt since the last start.
-        if image.host_path or image.name not in present:
-            _make_image(store, image, packages, busybox)
+    packages = {image: record.packages[node.name] for node in nodes for image in node.images}
+    # The user's own binary may have been rebuilt since the last start.
+    missing = [image for image in packages if image.host_path or image.name not in present]
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(lambda image: _make_image(store, image, packages[image], busybox), missing))
 
 
 def preload_images(cluster: ClusterState, plan: ClusterPlan, nodes: Sequence[NodePlan]) -> None:
     """Give starting nodes their planned images, and all that the user has loaded, also while they were away."""
     planned = {PAUSE, TOOLBOX, *(image.name for node in plan.nodes for image in node.images)}
     loaded = [name for name in cluster.images.names() if name not in planned]
-    pull_images(
-        cluster, {node.name: [PAUSE, *(image.name for image in node.images), TOOLBOX, *loaded] for node in nodes}
-    )
+    pulled: dict[str, list[str]] = {}
+
+    def preload(node: NodePlan) -> None:
+        names = [PAUSE, TOOLBOX, *(image.name for image in node.images)]
+        # A user's own binary changes often, and only a pulled image frees its space when it is replaced.
+        stock = [PAUSE, TOOLBOX, *(image.name for image in node.images if not image.host_path)]
+        unpacked = [name for name in stock if cluster.record.host.overlay and unpacking.suits(cluster.images, name)]
+        if unpacked:
+            unpacking.unpack(cluster.images, unpacked, partial(_run, cluster, node.name))
+        pulled[node.name] = [name for name in (*names, *loaded) if name not in unpacked]
+
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(preload, nodes))
+    pull_images(cluster, pulled)
 
 
 def pull_images(cluster: ClusterState, wanted: Mapping[str, Sequence[str]]) -> None:
@@ -52,7 +67,8 @@ def pull_images(cluster: ClusterState, wanted: Mapping[str, Sequence[str]]) -> N
 
     def update(node: str) -> None:
         sources = {image: _source_of(cluster.images, image) for image in wanted[node]}
-        _pull(cluster, node, list(sources.values()))
+        if sources:
+            _pull(cluster, node, list(sources.values()))
         for image, source in sources.items():
             if source != image:
                 exec.capture(exec.in_node(cluster, node), [*_IMAGES, "tag", "--force", source, image])
@@ -94,11 +110,19 @@ def _pull(cluster: ClusterState, node: str, images: Sequence[str]) -> None:
     script = (
         f'for image; do {" ".join(_IMAGES)} pull {options} "$image" >/dev/null || {{ echo "$image"; exit 1; }}; done'
     )
+    _run(cluster, node, script, images)
+
+
+def _run(
+    cluster: ClusterState, node: str, script: str, arguments: Sequence[str], input: IO[bytes] | None = None
+) -> str:
+    """Run a script that gives containerd images. If it fails, it may print the name of the image."""
     deadline = time.monotonic() + _START_TIME * settings.timeout_factor()
     while True:
+        if input:
+            os.lseek(input.fileno(), 0, os.SEEK_SET)
         try:
-            exec.capture(exec.in_node(cluster, node), ["sh", "-c", script, "pull", *images])
-            return
+            return exec.capture(exec.in_node(cluster, node), ["sh", "-ec", script, "sh", *arguments], input=input or "")
         except CommandError as error:
             # containerd may still be starting, and ctr gives up at once on a socket that refuses it.
             if containerd.SOCKET not in error.stderr or time.monotonic() > deadline:

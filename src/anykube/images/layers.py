@@ -44,7 +44,10 @@ def add_layer(store: ImageStore, entries: Mapping[str, Entry]) -> Descriptor:
     """Store entries, keyed by absolute path, as root's and readable by all. Compressing would only cost time."""
     parents = {str(parent): Directory() for path in entries for parent in PurePosixPath(path).parents}
     with store.scratch() as directory:
-        with Draft(directory / "layer") as draft, tarfile.TarFile(fileobj=cast(IO[bytes], draft), mode="w") as tar:
+        with (
+            Draft(directory / "layer") as draft,
+            tarfile.TarFile(fileobj=cast(IO[bytes], draft), mode="w", copybufsize=2**20) as tar,
+        ):
             for path, entry in sorted({**parents, **entries}.items()):
                 if path != "/":
                     _append(tar, path, entry)

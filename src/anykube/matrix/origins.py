@@ -4,7 +4,8 @@ import glob
 import hashlib
 import json
 import os
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
@@ -31,11 +32,19 @@ _MOST_FILES = 100_000
 class Origin:
     """The origin of one cell's clusters. `spec` is what the cell asks for, with exact versions."""
 
-    def __init__(self, matrix: Matrix, cell: Cell, spec: ClusterSpec, base: "StoredSnapshot | None") -> None:
+    def __init__(
+        self,
+        matrix: Matrix,
+        cell: Cell,
+        spec: ClusterSpec,
+        base: "StoredSnapshot | None",
+        environment: Mapping[str, str],
+    ) -> None:
         self._matrix, self._cell, self._spec, self._base = matrix, cell, spec, base
         place = hashlib.sha256(os.fsencode(f"{matrix.folder} {cell.cluster}")).hexdigest()[:8]
         self.snapshot_name = f"provision-{cell.name[:70]}-{place}"
-        self._made_from = self._digest() if matrix.provision else None
+        self._made_from = self._digest(environment) if matrix.provision else None
+        self._has_saved = False
 
     @cached_property
     def unprovisioned(self) -> Prepared:
@@ -67,10 +76,18 @@ class Origin:
     def save(self, cluster: ManagedCluster, progress: Progress) -> None:
         assert self._made_from
         cluster.save_provisioned(self.snapshot_name, self._made_from, progress)
+        self._has_saved = True
 
-    def _digest(self) -> str:
+    def delete_saved(self) -> None:
+        if self._has_saved and (saved := self.provisioned()):
+            saved.delete()
+
+    def _digest(self, environment: Mapping[str, str]) -> str:
         matrix = self._matrix
         parts = [
+            {name: environment.get(name) for name in re.findall(r"\$\{?(\w+)", "\n".join(matrix.provision))},
+            # Only a mount can bring patch files, and planning would slow a standby's run.
+            self.unprovisioned.patch_files if any(node.mounts for node in self._spec.nodes) else {},
             *(matrix.provision, matrix.inside, self._cell.settings.env, self._spec.renamed("test")),
             self._base.about.id if self._base else None,
             sorted({str(file): repository.digest(file) for file in _files(matrix)}.items()),

@@ -69,6 +69,7 @@ class Run:
         self._stop = threading.Event()
         self._running: set[Future[None]] = set()
         self._ended: list[CellResult] = []
+        self._origins: list[Origin] = []
         self.full_disks: list[DiskFullError] = []
         """The full disks that were met. After one, the reports lack something, whatever they say of the cells."""
 
@@ -115,6 +116,11 @@ class Run:
         if slots := [*filter(None, served)]:
             self._watcher.progress.note("Starting standby clusters for the next run, in the background")
             standby.order(slots, prefix="test")
+
+    def delete_snapshots(self) -> None:
+        """Delete those that `provision` has made in this run."""
+        for origin in self._origins:
+            origin.delete_saved()
 
     def _record(self, *, final: bool = False) -> None:
         """Brings the reports up to date, so that they are true even if we are killed next."""
@@ -177,7 +183,8 @@ class Run:
                     pin_as_saved(spec) if base else pin_versions(spec, progress, cell.settings.origin)
                 )
                 own = for_a_cell(replace(pinned.spec, runtime_mode=spec.runtime_mode, bridge=spec.bridge))
-                pinned, origin = replace(pinned, spec=own), Origin(matrix, cell, own, base)
+                pinned, origin = replace(pinned, spec=own), Origin(matrix, cell, own, base, environment)
+                self._origins.append(origin)
                 if not (matrix.no_cluster or self._has_standby(origin)):
                     origin.prepared(None)
                 if self._request.standby:

@@ -28,6 +28,7 @@ _AT_FDCWD = -100
 # The numbers of these calls are the same on all architectures.
 _OPEN_TREE, _MOVE_MOUNT = 428, 429
 _OPEN_TREE_CLONE, _MOVE_MOUNT_F_EMPTY_PATH = 0x1, 0x4
+_RENAMEAT2, _RENAME_EXCHANGE = 316 if os.uname().machine == "x86_64" else 276, 0x2
 _KEPT_FLAGS = os.ST_NOSUID | os.ST_NODEV | os.ST_NOEXEC
 
 _libc = ctypes.CDLL(None, use_errno=True)
@@ -68,6 +69,12 @@ def mount_read_only_in(namespace: int, source: str, target: str) -> None:
         mount("none", target, flags=MS_REMOUNT | MS_BIND | MS_RDONLY | os.statvfs(target).f_flag & _KEPT_FLAGS)
 
     in_new_thread(move)
+
+
+def exchange(one: Path, other: Path) -> None:
+    """Swap the names of two files or directories in one step."""
+    result = _libc.syscall(_RENAMEAT2, _AT_FDCWD, os.fsencode(one), _AT_FDCWD, os.fsencode(other), _RENAME_EXCHANGE)
+    _check(result, f"renameat2 {other}")
 
 
 def capabilities(which: str) -> int:

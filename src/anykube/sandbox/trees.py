@@ -40,7 +40,7 @@ def copy(
 
     A file that `shares` picks must never be written to again. It is linked if the disk allows. Those are returned.
     """
-    target.mkdir()
+    target.mkdir(mode=0o700)  # Files get their own modes only once they are written.
     directories, first_names, shared = [(f"{source}", f"{target}", source.lstat())], dict[int, str](), []
     for path, status in walk(source, without=without):
         old, new = f"{source}/{path}", f"{target}/{path}"

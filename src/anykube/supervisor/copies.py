@@ -17,6 +17,9 @@ from anykube.sandbox.mounts import remove_tree
 if TYPE_CHECKING:
     from anykube.sandbox.machine import Machine
 
+DAMAGED = "damaged: "
+"""It tells the verdict of `verify` from a failure to run it."""
+
 _SCHEMA = 1
 _FILES, _INDEX = "files", "index.json"
 # Every boot makes the rest anew.
@@ -57,10 +60,10 @@ def save(data: Path, target: Path, machines: "Sequence[Machine]" = ()) -> None:
 def verify(copy: Path) -> None:
     try:
         problem = trees.difference(read_record(copy / _INDEX, schema=_SCHEMA)["files"], trees.index_of(copy / _FILES))
-    except (InputError, KeyError, AttributeError):
+    except (InputError, FileNotFoundError, KeyError, AttributeError):
         problem = "the index of its nodes' files cannot be read"
     if problem:
-        raise ClusterError(problem)
+        raise ClusterError(DAMAGED + problem)
 
 
 def restore(copy: Path, data: Path) -> None:

@@ -19,7 +19,7 @@ from anykube.cluster.journal import Change
 from anykube.cluster.record import PackageUsed
 from anykube.cluster.renewal import etcd_is_healthy
 from anykube.cluster.snapshots.saving import copy_keys_and_images
-from anykube.cluster.snapshots.store import StoredSnapshot
+from anykube.cluster.snapshots.store import StoredSnapshot, directory_of
 from anykube.cluster.state import ClusterState
 from anykube.errors import ClusterError, InputError, full_disk
 from anykube.files import write_atomically
@@ -72,7 +72,7 @@ def restore(cluster: ClusterState, name: str, progress: Progress) -> None:
         packages = create.packages_at_hand(replace(saved, spec=spec), progress)
         tool = _etcdutl(next(each["etcd"] for each in packages.values()), progress)
         cluster.supervisor.ask_for_password()
-        cluster.journal.hold(restoring := Change("restore", snapshot=name))
+        cluster.journal.hold(restoring := Change("restore", snapshot=(name, snapshot.about.id)))
         cluster.supervisor.shut_down(remove=False)
         cluster.journal.forget(but=["restore"])
         fill(cluster, snapshot, progress)
@@ -95,6 +95,17 @@ def restore(cluster: ClusterState, name: str, progress: Progress) -> None:
         cluster.journal.strike(restoring)
 
     start.start_cluster(cluster, progress, before_nodes=before_nodes)
+
+
+def finish(cluster: ClusterState, name: str, identity: str, progress: Progress) -> None:
+    """Repeat a restore that was killed."""
+    if not (directory_of(name).exists() and StoredSnapshot.get(name).about.id == identity):
+        raise ClusterError(
+            f"{cluster.name} was half restored from the snapshot {name}, which has since been deleted or replaced",
+            remedy="Restore a snapshot with `anykube snapshot restore`, or delete the cluster.",
+        )
+    progress.note(f"Finishing the restore of {name}, which was interrupted")
+    restore(cluster, name, progress)
 
 
 def _etcdutl(its_etcd: PackageUsed, progress: Progress) -> PackageUsed:

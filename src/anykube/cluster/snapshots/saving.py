@@ -27,7 +27,7 @@ def save(
     store.directory_of(name) if replace else store.refuse_taken(name)
     with cluster.exclusively(progress) if cluster.is_paused() else change.changing(cluster, progress):
         _require_whole(cluster)
-        with progress.step(f"Saving {cluster.name} as {name}"), store.drafting(name, replace=replace) as (draft, lock):
+        with progress.step(f"Saving {cluster.name} as {name}"), store.drafting(name, replace=replace) as draft:
             identity, own = new_id(), ClusterDirectory(draft / "own")
             record = replaced(
                 cluster.record, kubeconfigs=[], standby=None, cell=None, data=None, awaited_pods=_ready_pods(cluster)
@@ -41,7 +41,7 @@ def save(
                 copy_keys_and_images(cluster.directory, own)
                 with ThreadPoolExecutor(1) as meanwhile:
                     index = meanwhile.submit(trees.index_of, own.path)
-                    cluster.supervisor.copy_files(data, holding=lock)
+                    cluster.supervisor.copy_files(data, holding=cluster.changing_lock)
                 store.describe(
                     draft, About(identity, datetime.now(UTC).replace(microsecond=0), index.result(), made_from)
                 )

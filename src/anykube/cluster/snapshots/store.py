@@ -28,8 +28,9 @@ from anykube.errors import AnykubeError, DamagedError, InputError
 from anykube.files import read_record, write_record
 from anykube.locks import held, opened, try_lock
 from anykube.progress import Progress
-from anykube.sandbox import trees
+from anykube.sandbox import linux, trees
 from anykube.sandbox.mounts import remove_tree
+from anykube.supervisor import copies
 from anykube.supervisor.client import LauncherError, Supervisor
 from anykube.supervisor.directory import ClusterDirectory
 from anykube.supervisor.setup import Setup
@@ -134,9 +135,9 @@ class StoredSnapshot(Snapshot):
                 try:
                     _privileged(self._path, rootless=self._record.host.rootless).with_copy("verify", self.data)
                 except LauncherError as error:
-                    if "sudo" in error.cause:
+                    if copies.DAMAGED not in error.cause:
                         raise
-                    raise _damaged(self.name, error.cause) from None
+                    raise _damaged(self.name, error.cause.partition(copies.DAMAGED)[2]) from None
                 if problem := trees.difference(self._about.index, own.result()):
                     raise _damaged(self.name, problem)
             yield
@@ -154,8 +155,8 @@ def refuse_taken(name: str) -> None:
 
 
 @contextmanager
-def drafting(name: str, *, replace: bool) -> Iterator[tuple[Path, int]]:
-    """A directory to fill, and its lock. It becomes the snapshot if the block ends well, and is removed if not."""
+def drafting(name: str, *, replace: bool) -> Iterator[Path]:
+    """A directory to fill. It becomes the snapshot if the block ends well, and is removed if not."""
     target = directory_of(name)
     _shelf().mkdir(mode=0o700, parents=True, exist_ok=True)
     _remove_leftovers()
@@ -163,13 +164,15 @@ def drafting(name: str, *, replace: bool) -> Iterator[tuple[Path, int]]:
         stack.callback(_remove_leftovers)
         with held(_shelf(), shared=True):
             draft = Path(tempfile.mkdtemp(dir=_shelf(), prefix=".new-"))
-            try_lock(lock := stack.enter_context(opened(draft)))
-        yield draft, lock
+            try_lock(stack.enter_context(opened(draft)))
+        yield draft
         with held(_shelf()):
-            if replace:
-                _put_aside(target)
-            refuse_taken(name)
-            draft.rename(target)
+            if replace and target.exists():
+                with held(target):
+                    linux.exchange(draft, target)
+            else:
+                refuse_taken(name)
+                draft.rename(target)
 
 
 def describe(draft: Path, about: About) -> None:

@@ -12,7 +12,7 @@ from anykube.cluster.delete import delete
 from anykube.cluster.prepare import prepare_cluster
 from anykube.cluster.record import Standby
 from anykube.cluster.snapshots.store import StoredSnapshot
-from anykube.cluster.standby.matching import ingredients, obstacle
+from anykube.cluster.standby.matching import SNAPSHOT, ingredients, obstacle
 from anykube.cluster.standby.slots import Order, unlock
 from anykube.cluster.start import start_cluster
 from anykube.cluster.state import ClusterState
@@ -67,16 +67,18 @@ def _fill(order: Order) -> None:
     with reserve(prepare_cluster(spec, name=order.name, snapshot=saved), warnings) as reserved:
         cluster = reserved._state
         try:
-            _start(cluster, order, warnings)
+            _start(cluster, order, saved, warnings)
         except (AnykubeError, OSError):
             if cluster.directory.is_abandoned() or not cluster.directory.path.exists():
                 raise _Unwanted from None
             raise
 
 
-def _start(cluster: ClusterState, order: Order, warnings: _Warnings) -> None:
+def _start(cluster: ClusterState, order: Order, saved: StoredSnapshot | None, warnings: _Warnings) -> None:
     spec, snapshot = order.slot.spec, order.slot.snapshot
     made_of = dict(ingredients(spec, snapshot, cluster.record.own_packages, Silent()))
+    if saved:  # It may have been replaced since it was copied.
+        made_of[SNAPSHOT] = saved.about.id
     with cluster.exclusively():
         cluster.update(standby=Standby(order.slot.id, made_of, []))
         start_cluster(cluster, warnings)

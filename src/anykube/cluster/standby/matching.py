@@ -22,6 +22,7 @@ from anykube.progress import Progress
 from anykube.sandbox.devices import devices_at
 from anykube.versions import Version
 
+SNAPSHOT = "its snapshot"
 _MOST_FILES = 10_000
 
 
@@ -33,7 +34,7 @@ def ingredients(
     if snapshot:
         from anykube.cluster.snapshots.store import StoredSnapshot
 
-        yield "its snapshot", StoredSnapshot.get(snapshot).about.id
+        yield SNAPSHOT, StoredSnapshot.get(snapshot).about.id
     source = Path(anykube.__path__[0])
     yield "anykube itself", _digest([sys.executable, *_listing(source, without="__pycache__")])
     host = preflight(limits_of(spec.oldest_minor), len(spec.nodes), devices=spec.devices).host

@@ -84,17 +84,19 @@ def _dns_elsewhere(cluster: ClusterState, api: Api, waiter: wait.Waiter, node: s
 
 def _evict(cluster: ClusterState, api: Api, node: str, timeout: float, progress: Progress) -> None:
     own = [each for each in cluster.plan().objects if each["kind"] == "Deployment"]
-    began, has_told, is_first = time.monotonic(), False, True
+    began, has_told, at_first = time.monotonic(), False, None
     while True:
         try:
             pods = api.get(
                 f"/api/v1/pods?fieldSelector=spec.nodeName={node},status.phase!=Succeeded,status.phase!=Failed"
             )["items"]
-            if is_first and (bare := [_name(pod) for pod in pods if _owner(pod) is None]):
+            if at_first is None and (bare := [_name(pod) for pod in pods if _owner(pod) is None]):
                 progress.warn(
                     f"these pods stay on {node}, since no controller would replace them: {', '.join(bare[:10])}"
                 )
-            is_first = False
+            # A successor that tolerates the cordon may come back here, and then stays.
+            at_first = at_first or {pod["metadata"]["uid"] for pod in pods}
+            pods = [pod for pod in pods if pod["metadata"]["uid"] in at_first]
             going = [pod for pod in pods if _owner(pod) not in (None, "DaemonSet", "Node") and not _is_of(pod, own)]
             if not (obstacles := [_ask_to_go(cluster, api, pod) for pod in going]):
                 return

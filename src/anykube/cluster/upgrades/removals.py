@@ -84,7 +84,7 @@ def _objects(api: Api, resource: Resource) -> list[Manifest]:
     if "list" not in resource.verbs:
         return []
     answer = api.request("GET", f"/apis/{resource.api.api_version}/{resource.plural}", tolerate=HTTPStatus.NOT_FOUND)
-    return answer.json().get("items") or []
+    return [] if answer.is_error else answer.json().get("items") or []
 
 
 def _writers(stored: Manifest, resource: Resource) -> set[str]:

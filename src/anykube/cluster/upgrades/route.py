@@ -19,7 +19,7 @@ from anykube.plan.model import ClusterPlan, flag_name
 from anykube.progress import Progress
 from anykube.versions import Version
 
-_PROGRAMS = ("kube-apiserver", "kube-controller-manager", "kube-scheduler", "kubelet")
+_PROGRAMS = ("kube-apiserver", "kube-controller-manager", "kube-scheduler", "kubelet", "kube-proxy")
 
 
 def version_of(spec: ClusterSpec, node: str) -> Version:
@@ -64,8 +64,12 @@ def check_step(
     """Fetch what some nodes need to move, and refuse the settings that they would lose or not start with."""
     old, new = cluster.plan(before), cluster.plan(after)
     version = version_of(after, next(iter(names)))
-    programs = Path(fetch_packages(new, cluster.record.host, progress)[next(iter(names))]["kubernetes"].root, "bin")
-    problems = [*_lost_patches(old, new), *_refused_flags(after, new, names, programs)]
+    packages = fetch_packages(new, cluster.record.host, progress)[next(iter(names))]
+    problems = [*_lost_patches(old, new), *_refused_flags(after, new, names, Path(packages["kubernetes"].root, "bin"))]
+    for node in (node for node in new.nodes if node.name in names and "etcd" not in after.components):
+        for etcd in (each for each in node.components if each.name == "etcd"):
+            if complaint := _complaint(Path(packages["etcd"].root, "bin/etcd"), etcd.arguments):
+                problems.append(f"etcd refuses its settings: {complaint}")
     if before.kubernetes != after.kubernetes:
         problems += skew.dropped_settings(after, Version.parse(before.kubernetes).minor, version.minor)
     if problems:
@@ -115,7 +119,7 @@ def _refused_flags(spec: ClusterSpec, plan: ClusterPlan, names: Collection[str],
     for name, arguments in sorted(trials):
         if complaint := _complaint(programs / name, arguments):
             yield f"{name} refuses its settings: {complaint}"
-        for argument in (each for each in arguments if flag_name(each) == "enable-admission-plugins"):
+        for argument in (each for each in arguments if flag_name(each).endswith("able-admission-plugins")):
             if plugins := set(argument.partition("=")[2].split(",")) - {"NodeRestriction", ""}:
                 known = set(
                     re.findall(
@@ -135,7 +139,8 @@ def _complaint(program: Path, arguments: tuple[str, ...]) -> str | None:
         (
             line.removeprefix("Error: ")
             for line in lines
-            if re.search("unknown flag|feature gate|invalid argument", line) and not line.startswith(" ")
+            if re.search("unknown flag|but not defined|feature gate|invalid argument", line)
+            and not line.startswith(" ")
         ),
         None,
     )

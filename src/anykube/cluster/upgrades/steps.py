@@ -57,8 +57,9 @@ def upgrade_cluster(
                 skew.require_supported(node.name, version_of(spec, node.name), target.version, remedy=remedy)
         upgrade.require_running(moving)
         steps = route.steps_between(now, target, options.origin, progress)
-        # What an earlier command has left behind catches up first.
-        is_level = not (unfinished or any(upgrade.lags(name, now) for name in moving))
+        # What an earlier command has left behind catches up first, unless the target takes that version's place.
+        is_replaced = bool(steps) and now.minor == target.version.minor
+        is_level = is_replaced or not (unfinished or any(upgrade.lags(name, now) for name in moving))
         versions = [*([] if is_level else [now]), *(step.version for step in steps)]
         for step in steps:
             step.make(progress)
@@ -163,7 +164,9 @@ class _Upgrade:
 
     def _move_control_plane(self, nodes: list[NodeSpec], version: Version) -> None:
         cluster, progress, journal = self._cluster, self._progress, self._cluster.journal
-        if not (unfinished := journal.find("upgrade")):
+        if unfinished := journal.find("upgrade"):
+            old = Version.parse(unfinished.versions[0])
+        else:
             old = min(version_of(cluster.record.spec, node.name) for node in nodes if node.runs_pods)
             self.until("the stored objects", partial(removals.rewrite, self.api, old.minor, version.minor, progress))
             # From 1.29, the API server reaches kubelets with the rights that this gives.
@@ -171,20 +174,20 @@ class _Upgrade:
                 with_version(cluster.record.spec, [node.name for node in nodes], version)
             ).admin_binding:
                 self.until("the administrator's rights", partial(self.api.apply, binding))
-            journal.hold(unfinished := Change("upgrade", failed=True, versions=(str(old), str(version))))
+        journal.hold(unfinished := Change("upgrade", failed=True, versions=(str(old), str(version))))
         with progress.step(f"Upgrading the control plane to {version}"):
             for node in nodes:
                 if node.runs_pods:
                     journal.hold(Change("upgrade", node.name, failed=True))
                 self._record(node, version)
-            cluster.update(upgraded_from=[*dict.fromkeys([*cluster.record.upgraded_from, unfinished.versions[0]])])
+            cluster.update(upgraded_from=[*dict.fromkeys([*cluster.record.upgraded_from, str(old)])])
             environment.write_programs(cluster.directory.programs, cluster.record.roots)
             renewals = [Renewal(cluster, self.api, node.name, progress) for node in nodes]
             for components in (["etcd"], ["kube-apiserver"], [*LEADERS, kwok.NAME]):
                 for renewal in renewals:
                     renewal.renew(components)
         with progress.step("Upgrading the add-ons"):
-            self._move_addons(Version.parse(unfinished.versions[0]), version)
+            self._move_addons(old, version)
         journal.strike(unfinished)
 
     def _move_addons(self, old: Version, new: Version) -> None:

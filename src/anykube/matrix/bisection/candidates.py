@@ -70,13 +70,15 @@ def among_releases(gap: Gap[str], test: Test, origin: Origin, skip: Callable[[st
     # Looked up first, so that each halving is of those that can be had.
     minors = {f"1.{minor}": located(f"1.{minor}") for minor in range(older.minor + 1, newer.minor)}
     gap = narrow(gap, [*filter(None, minors.values())], test)
+    # The change may also have been backported to the older end's own minor.
+    is_beside = gap.before == str(older) and older.minor != newer.minor
+    if is_beside and (last := located(older.series)) and older < Version.parse(last):
+        gap = narrow(gap, [last], test)
     before, after = Version.parse(gap.before), Version.parse(gap.after)
     untried = [exact or name for name, exact in minors.items() if before.minor < int(name[2:]) < after.minor]
 
     is_new_minor = before.minor != after.minor
-    patches = [
-        str(Version(after.minor, patch)) for patch in range(0 if is_new_minor else before.patch + 1, after.patch)
-    ]
+    patches = [str(each) for patch in range(after.patch) if before < (each := Version(after.minor, patch))]
     # Nearly every change comes with a minor's first release.
     found = narrow(gap, patches, lambda exact: test(exact) if located(exact) else None, likely_first=is_new_minor)
     return Gap(found.before, found.after, (*(untried if found.before == gap.before else ()), *found.untried))
@@ -89,6 +91,10 @@ def among_commits(gap: Gap[str], test: Test, progress: Progress) -> Gap[str]:
         before, gap = gap, narrow(gap, [f"git:{commit}" for commit in between], test)
         if gap.untried or gap == before:
             break
-        if not history.is_merge_onto(*(each.removeprefix("git:") for each in (gap.before, gap.after))):
+        parent, merge = (each.removeprefix("git:") for each in (gap.before, gap.after))
+        if not history.is_merge_onto(parent, merge):
+            break
+        # A pull request's commits can be judged only if the commit that it began from is like the merge's parent.
+        if (fork := history.merge_base(parent, f"{merge}^2")) != parent and test(f"git:{fork}") is not False:
             break
     return gap

@@ -4,6 +4,7 @@ import hashlib
 import json
 import re
 from collections.abc import Callable
+from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 
@@ -55,11 +56,12 @@ class Trials:
     def passes(self, candidate: str) -> bool | None:
         """Whether the test passes each time, or None if the candidate cannot tell."""
         trial = self.done.get(candidate, Trial())
-        while not trial.has_failed and trial.passes < self._repeat:
-            if not self._run(candidate, trial):
-                return None
-            self.done[candidate] = trial
-            self._remember(is_over=False)
+        with ExitStack() as at_end:
+            while not trial.has_failed and trial.passes < self._repeat:
+                if not self._run(candidate, trial, at_end):
+                    return None
+                self.done[candidate] = trial
+                self._remember(is_over=False)
         self._progress.note(f"{short(candidate)} is {'bad' if trial.has_failed else 'good'}")
         return not trial.has_failed
 
@@ -71,7 +73,7 @@ class Trials:
         """The same command starts afresh from now on."""
         self._remember(is_over=True)
 
-    def _run(self, candidate: str, trial: Trial) -> bool:
+    def _run(self, candidate: str, trial: Trial, at_end: ExitStack) -> bool:
         matrix = replace(self._matrix, kubernetes=(candidate,))
         branch = repository.branch_of(matrix.folder)
         try:
@@ -87,6 +89,7 @@ class Trials:
         run = Run(
             Request(matrix, chosen, [cell.name for cell in chosen], branch, 1, False, False), report, self._watcher()
         )
+        at_end.callback(run.delete_snapshots)
         run.run()
         self.runs += 1
         if run.full_disks:
@@ -128,7 +131,9 @@ def _is_bad(result: CellResult) -> bool:
 
 def _digest(matrix: Matrix, ends: Ends) -> str:
     """All that a stored verdict rests on, as far as it can be known: the test's settings and its files."""
-    files = [*map(Path, matrix.clusters), *(matrix.folder / word for word in matrix.command if len(word) < 200)]
+    scripts = " ".join([*matrix.prepare, *matrix.provision, *matrix.setup, *matrix.command])
+    words = [*matrix.command, *re.findall(r"[\w./+@-]+", scripts)]
+    files = [*map(Path, matrix.clusters), *(matrix.folder / word for word in words if len(word) < 200)]
     parts = [
         matrix,
         ends,
