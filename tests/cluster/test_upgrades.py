@@ -134,12 +134,14 @@ def test_a_gate_that_the_target_lacks_is_refused(state):
         assert running_minors(made) == {"1.32"}
 
 
-def test_a_cell_upgrades_its_static_pods_and_its_report_has_both_versions(state, tmp_path):
-    (tmp_path / "pods.yaml").write_text("apiVersion: anykube/v1\nkind: Cluster\ncontrolPlane: pods\n")
+@pytest.mark.parametrize("control_plane", ["processes", pytest.param("pods", marks=pytest.mark.slow)])
+def test_a_cell_upgrades_its_cluster_and_its_report_has_both_versions(state, tmp_path, control_plane):
+    (tmp_path / "pods.yaml").write_text(f"apiVersion: anykube/v1\nkind: Cluster\ncontrolPlane: {control_plane}\n")
     script = "anykube upgrade cluster 1.34 && kubectl version && kubectl get pods -A -o jsonpath={..image}"
     options = ["-k", "1.33", "--config", tmp_path / "pods.yaml", "--report-dir", tmp_path / "report"]
     output = anykube("test", *options, "--", "sh", "-c", script).stdout
-    assert all(each in output for each in ("Client Version: v1.34", "Server Version: v1.34", "kube-proxy:v1.34"))
+    assert all(each in output for each in ("Client Version: v1.34", "Server Version: v1.34"))
+    assert ("kube-proxy:v1.34" in output) == (control_plane == "pods")
     assert ":v1.33" not in output
     for name in ("summary.md", "index.html"):
         assert all(each in (tmp_path / "report" / name).read_text() for each in ("v1.33.", "v1.34."))

@@ -54,6 +54,18 @@ class Renewal:
                     machines.restart(self._cluster, self._node.name, component.name, grace=_GRACE)
                 self._waiter.until(f"{component.name} on {self._node.name}", partial(self._works, component))
 
+    def wait_for_mirror_pods(self) -> None:
+        """kubelet cannot replace one while the API is away, and tries again when it restarts or a minute later."""
+
+        def has_its_image(name: str, manifest: str) -> None:
+            pod = self._api.get(f"/api/v1/namespaces/kube-system/pods/{name}-{self._node.name}")
+            if (image := pod["spec"]["containers"][0]["image"]) not in manifest:
+                raise NotYet(f"it still shows {image}")
+
+        for each in (each for each in self._node.components if each.is_pod):
+            if text := self._run('test ! -e "$1" || cat "$1"', _manifest(each)):
+                self.until(f"the mirror pod of {each.name}", partial(has_its_image, each.name, text))
+
     def _replace_pod(self, component: Component) -> None:
         old = self._run(f"pidof {component.name} || true").split()
         self._later.discard(_manifest(component))
@@ -65,8 +77,19 @@ class Renewal:
         except NotYet:
             if len(old) == 1 and component.name not in LEADERS:
                 self._run(_KILL_AFTER_GRACE, *old)
+            if component.name == "etcd" and len(self._cluster.record.spec.with_role("control-plane")) == 1:
+                self._waiter.until(f"etcd on {self._node.name}", self._etcd_is_back)
+                return
             self._waiter.watch_static_pods(self._node, [component])
             self._waiter.until(f"the static pod {component.name} on {self._node.name}", is_current)
+
+    def _etcd_is_back(self) -> None:
+        try:
+            etcd_is_healthy(self._cluster, self._node.name)
+        except NotYet:
+            # kubelet calls the API before it starts the pod. A server without etcd would hold each call for 30 s.
+            self._run("kill -KILL $(pidof kube-apiserver) 2>/dev/null || true")
+            raise
 
     def _works(self, component: Component) -> None:
         if component.name == "etcd":

@@ -110,6 +110,10 @@ def can_serve(spec: ClusterSpec, running: Collection[str]) -> bool:
     )
 
 
+def _mirror_pods(node: NodePlan) -> list[str]:
+    return [f"{each.name}-{node.name}" for each in node.components if each.is_pod]
+
+
 class Startup:
     """One start of some nodes, and the steps that `_start` takes."""
 
@@ -162,7 +166,7 @@ class Startup:
         """Start the components that wait for a stage. One that runs already is left alone."""
         for node in [only] if only else self.nodes:
             for component in node.components:
-                if component.restarts_at is stage:
+                if component.restarts_at is stage and not self._has_listed_static_pods(node):
                     machines.restart(self.cluster, node.name, component.name)
             due = [component for component in node.components if component.waits_for is stage]
             self.waiter.watch_static_pods(node, due)
@@ -270,7 +274,7 @@ class Startup:
 
     def wait_for_static_pods(self) -> None:
         for node in self.nodes:
-            if pods := [f"{each.name}-{node.name}" for each in node.components if each.is_pod]:
+            if pods := _mirror_pods(node):
                 self.waiter.until(f"the static pods of {node.name}", partial(wait.pods_listed, self.api, pods))
 
     def simulate_nodes(self) -> None:
@@ -324,6 +328,13 @@ class Startup:
         unknown = machines.unknown_settings(self.cluster, self.pod_nodes) if self._is_new else ()
         for warning in (*unknown, *self.waiter.troubled_agents()):
             self.progress.warn(warning)
+
+    def _has_listed_static_pods(self, node: NodePlan) -> bool:
+        """Whether a new kubelet has got through to the API by itself, so that a restart would only delay it."""
+        with suppress(NotYet):
+            wait.pods_listed(self.api, _mirror_pods(node))
+            return self._is_new
+        return False
 
     def _starts_kwok(self) -> bool:
         return self.is_awaited(Stage.LEASES_RELEASED)

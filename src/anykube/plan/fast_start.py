@@ -63,7 +63,7 @@ def _early_objects(addon: Addon) -> Iterator[Manifest]:
 def _roles_key(context: Context, node: NodePlan) -> str | None:
     """A digest of all that decides the default roles, for a stock server with a stock etcd of its own."""
     spec, components = context.cluster, {each.name: each for each in node.components}
-    if etcd_members(spec) != [context.node] or spec.control_plane == "pods":
+    if etcd_members(spec) != [context.node]:
         return None
     if spec.components.keys() & {"etcd", "kube-apiserver"} or context.patch_files:
         return None

@@ -156,6 +156,7 @@ class _Upgrade:
             since = began if "kubelet" in renewal.outdated else ""
             renewal.renew(["containerd", "kubelet", "kube-proxy"])
             renewal.until(node.name, partial(wait.nodes_schedulable, self.api, [node.name], since))
+            renewal.wait_for_mirror_pods()
         for readiness in (
             addon.readiness for addon in cluster.plan().addons.values() if addon.readiness and cluster.plan().runs_pods
         ):
