@@ -70,7 +70,8 @@ runs:
     - if: env.ANYKUBE_CACHE == ''
       uses: actions/cache@v4
       with:
-        path: ${{ runner.temp }}/anykube/cache
+        # Not the indexes of the sources, which are large and go out of date within an hour.
+        path: ${{ runner.temp }}/anykube/cache/packages
         key: anykube-${{ runner.arch }}-${{ github.job }}-${{ strategy.job-index }}-${{ steps.install.outputs.key }}-${{ hashFiles(inputs.config) }}
     - shell: bash
       run: bash "$GITHUB_ACTION_PATH/action/run.sh" start

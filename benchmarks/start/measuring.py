@@ -6,7 +6,7 @@ import shutil
 import subprocess
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,8 +16,8 @@ from anykube.plan.images import TOOLBOX
 from anykube.progress import Progress
 from anykube.versions import Version
 
-_ANYKUBE = str(Path(sys.executable).with_name("anykube"))
-_NAME = "anykube-bench"
+ANYKUBE = str(Path(sys.executable).with_name("anykube"))
+NAME = "anykube-bench"
 _SETTLING = 3
 _PATIENCE = 300
 
@@ -42,33 +42,33 @@ def floor(version: Version) -> float:
         return time.monotonic() - start
 
 
-def anykube(version: Version, nodes: int) -> Life:
+def anykube(version: Version, nodes: int, *, settling: float = _SETTLING) -> Life:
     kubectl = BareServer(version, Progress()).kubectl
     start = time.monotonic()
-    create = _timed(_ANYKUBE, "create", "cluster", "-n", _NAME, "-k", str(version), "--workers", str(nodes - 1))
+    create = timed(ANYKUBE, "create", "cluster", "-n", NAME, "-k", str(version), "--workers", str(nodes - 1))
     try:
         _run_a_pod(kubectl, TOOLBOX)
         first_pod = time.monotonic() - start
-        time.sleep(_SETTLING)
-        own = _processes("cmdline", lambda text: "anykube.supervisor" in text and _NAME in text)
-        memory = _pss(own | _processes("cgroup", lambda text: _NAME in text)), _pss(own)
-        listing = _timed(_ANYKUBE, "get", "clusters")
+        time.sleep(settling)
+        own = _processes("cmdline", lambda text: "anykube.supervisor" in text and NAME in text)
+        memory = _pss(own | _processes("cgroup", lambda text: NAME in text)), _pss(own)
+        listing = timed(ANYKUBE, "get", "clusters")
     finally:
-        delete = _timed(_ANYKUBE, "delete", "cluster", "-n", _NAME)
+        delete = timed(ANYKUBE, "delete", "cluster", "-n", NAME)
     return Life(create, first_pod, listing, delete, *memory)
 
 
-def standby(version: Version) -> float:
+def standby(*options: str) -> float:
     """Until the command starts, in the second of two runs."""
-    test = (_ANYKUBE, "test", "--standby", "-k", str(version), "--")
+    test = (ANYKUBE, "test", "--standby", *options, "--")
     try:
-        _run(*test, "true")
+        run(*test, "true")
         _until(_has_standby)
         start = time.time()
-        printed = _run(*test, "date", "+began %s.%N")
+        printed = run(*test, "date", "+began %s.%N")
         _until(_has_standby)
     finally:
-        _run(_ANYKUBE, "delete", "clusters", "--all")
+        run(ANYKUBE, "delete", "clusters", "--all")
     (began,) = re.findall(r"^began (\S+)", printed, re.MULTILINE)
     return float(began) - start
 
@@ -76,42 +76,45 @@ def standby(version: Version) -> float:
 def why_not_kind() -> str | None:
     if missing := [name for name in ("kind", "docker") if not shutil.which(name)]:
         return f"there is no {' and no '.join(missing)} on PATH"
-    if "anykube" in _run("kind", "version"):
+    if "anykube" in run("kind", "version"):
         return "the kind on PATH is anykube's stand-in"
     return "Docker does not answer" if subprocess.run(["docker", "info"], capture_output=True).returncode else None
 
 
 def kind(version: Version, nodes: int) -> Life:
     kubectl = BareServer(version, Progress()).kubectl
-    roles = [{"role": role} for role in ("control-plane", *["worker"] * (nodes - 1))]
-    config = json.dumps({"apiVersion": "kind.x-k8s.io/v1alpha4", "kind": "Cluster", "nodes": roles})
-    options = (f"--name={_NAME}", f"--image=kindest/node:{version}", f"--wait={_PATIENCE}s", "--config=-")
+    options = (f"--name={NAME}", f"--image=kindest/node:{version}", f"--wait={_PATIENCE}s", "--config=-")
     start = time.monotonic()
-    create = _timed("kind", "create", "cluster", *options, input=config)
+    create = timed("kind", "create", "cluster", *options, input=kind_config(nodes))
     try:
-        names = _run("kind", "get", "nodes", f"--name={_NAME}").split()
+        names = run("kind", "get", "nodes", f"--name={NAME}").split()
         # Its nodes have this image already, as ours have the toolbox.
-        runtime = _run("docker", "exec", names[0], "cat", "/etc/containerd/config.toml")
+        runtime = run("docker", "exec", names[0], "cat", "/etc/containerd/config.toml")
         _run_a_pod(kubectl, re.findall(r"sandbox(?:_image)? = ['\"](.+)['\"]", runtime)[0])
         first_pod = time.monotonic() - start
         time.sleep(_SETTLING)
-        containers = _run("docker", "inspect", "--format={{.Id}}", *names).split()
+        containers = run("docker", "inspect", "--format={{.Id}}", *names).split()
         memory = _pss(_processes("cgroup", lambda text: any(each in text for each in containers)))
-        listing = _timed("kind", "get", "clusters")
+        listing = timed("kind", "get", "clusters")
     finally:
-        delete = _timed("kind", "delete", "cluster", f"--name={_NAME}")
+        delete = timed("kind", "delete", "cluster", f"--name={NAME}")
     return Life(create, first_pod, listing, delete, memory, None)
+
+
+def kind_config(nodes: int) -> str:
+    roles = [{"role": role} for role in ("control-plane", *["worker"] * (nodes - 1))]
+    return json.dumps({"apiVersion": "kind.x-k8s.io/v1alpha4", "kind": "Cluster", "nodes": roles})
 
 
 def _run_a_pod(kubectl: Path, image: str) -> None:
     # kind may return before there is a default ServiceAccount.
     command = [str(kubectl), "run", "first", f"--image={image}"]
     _until(lambda: subprocess.run(command, capture_output=True).returncode == 0)
-    _run(str(kubectl), "wait", "--for=condition=Ready", "pod/first", f"--timeout={_PATIENCE}s")
+    run(str(kubectl), "wait", "--for=condition=Ready", "pod/first", f"--timeout={_PATIENCE}s")
 
 
 def _has_standby() -> bool:
-    return any(row["state"] == "standby" for row in json.loads(_run(_ANYKUBE, "get", "clusters", "--format=json")))
+    return any(row["state"] == "standby" for row in json.loads(run(ANYKUBE, "get", "clusters", "--format=json")))
 
 
 def _processes(file: str, wanted: Callable[[str], bool]) -> set[Path]:
@@ -145,11 +148,11 @@ def _until(condition: Callable[[], bool]) -> None:
         time.sleep(0.2)
 
 
-def _timed(*command: str, input: str = "") -> float:
+def timed(*command: str, input: str = "", env: Mapping[str, str] | None = None) -> float:
     start = time.monotonic()
-    _run(*command, input=input)
+    run(*command, input=input, env=env)
     return time.monotonic() - start
 
 
-def _run(*command: str, input: str = "") -> str:
-    return subprocess.run(command, input=input, capture_output=True, text=True, check=True).stdout
+def run(*command: str, input: str = "", env: Mapping[str, str] | None = None) -> str:
+    return subprocess.run(command, input=input, env=env, capture_output=True, text=True, check=True).stdout

@@ -7,11 +7,12 @@ from statistics import median
 
 from chart import Bar
 from measuring import Life
+from scenarios import Comparison
 
 from anykube.text import counted, markdown_table
 from anykube.versions import Version
 
-_CREATE_TARGETS = {1: 1.5, 3: 2, 10: 4}
+_CREATE_TARGETS = {1: 1.35, 3: 1.7, 10: 3}
 
 
 @dataclass
@@ -21,7 +22,6 @@ class Samples:
     standby: list[float] = field(default_factory=list)
     lives: defaultdict[tuple[str, int], list[Life]] = field(default_factory=lambda: defaultdict(list))
     """By tool and number of nodes."""
-    in_a_row: list[float] = field(default_factory=list)
 
     @property
     def floor(self) -> float:
@@ -53,6 +53,15 @@ def targets(every: list[Samples]) -> str:
     return markdown_table([head, *(row + [""] * (len(head) - len(row)) for row in rows.values())])
 
 
+def comparisons(every: Sequence[Comparison]) -> str:
+    rows = [["", "Takes", "Compared with", "Ratio", "Target"]]
+    for each in every:
+        base, target = f"{each.against}, {_spread(each.base, 's')}", f"{each.target:g}x"
+        ratio = f"{each.ratio:.2f}x{', missed' if each.ratio > each.target else ''}"
+        rows.append([each.what, _spread(each.seconds, "s"), base, ratio, target])
+    return markdown_table(rows)
+
+
 def bars(samples: Samples) -> list[Bar]:
     def bar(label: str, seconds: Sequence[float], first_pod: float | None = None) -> Bar:
         caption = f"{median(seconds):.1f} s, {median(seconds) / samples.floor:.1f}x"
@@ -81,8 +90,6 @@ def _against_targets(samples: Samples) -> Iterator[tuple[str, float, str, float]
         yield "each further worker", 70, " MiB", (median(samples.of("memory", 10)) - median(few)) / 9
     if own := samples.of("own_memory", 10):
         yield "our own processes, with 10 nodes", 60, " MiB", median(own)
-    if row := samples.in_a_row:
-        yield f"slowest of {len(row)} three-node creates, to their median", 1.5, "x", max(row) / median(row)
     for what in ("create", "memory"):
         if many := samples.of(what, 30):
             yield f"{what}, 30 nodes to 10", 3, "x", median(many) / median(samples.of(what, 10))

@@ -1,6 +1,5 @@
 """The way out, with all of anykube in a network namespace beside a registry, a resolver and a web server."""
 
-import json
 import os
 import shutil
 import subprocess
@@ -14,14 +13,13 @@ import pytest
 
 import support
 from anykube import Cluster, CommandError, binaries
-from anykube.binaries.packages import pins_for
-from anykube.binaries.supply import provide_only
 from anykube.images.program import build_program_image
 from anykube.images.store import ImageStore
 from anykube.pki import KeyPair
 from anykube.progress import Progress
 from anykube.sandbox import linux
-from anykube.settings import architecture, cache_dir
+from anykube.settings import architecture
+from support import real_upstream
 from support.clusters import NEWEST, apply, eventually, get, pod, read_until, run_pod, running, wait_ready
 from support.upstream_server import UpstreamServer
 
@@ -106,40 +104,11 @@ class TestOn:
                 cluster.fetch(f"http://{address}:82")
 
 
-def real_programs(version):
-    """What the other sources and this host have of upstream's programs. Some need libraries in the user's cache."""
-    names = ("kubernetes", "etcd", "containerd", "runc", "cni", "coredns", "busybox", "iptables", "slirp4netns")
-    roots = {name: package.root for name, package in provide_only(names, version, Progress()).items()}
-    real = {path.name: path.read_bytes() for root in roots.values() for path in (root / "bin").iterdir()}
-    for name, package in {
-        "xtables-nft-multi": "iptables",
-        "conntrack": "iptables",
-        "slirp4netns": "slirp4netns",
-    }.items():
-        real[name] = f'#!/bin/sh\nexec "{roots[package]}/bin/${{0##*/}}" "$@"\n'.encode()
-    hosts = {name: Path(shutil.which(name)).read_bytes() for name in ("find", "nsenter", "losetup", "blkid", "ip")}
-    return real | hosts | {"coreutils": real["busybox"]}
-
-
-# The digest of upstream's busybox is pinned, and this one is Debian's.
-WITH_ANOTHER_BUSYBOX = """
-import runpy, sys
-from anykube.binaries.packages import RECIPES
-RECIPES["busybox"].upstream.digests.update(dict.fromkeys(("amd64", "arm64"), sys.argv.pop(1)))
-runpy.run_module("anykube", run_name="__main__")
-"""
-
-
 @pytest.mark.cluster
 def test_upstream_alone_gives_a_cluster_whose_pods_reach_the_outside(outside, tmp_path):
-    mount = {"hostPath": str(cache_dir()), "containerPath": str(cache_dir()), "readOnly": True}
-    config = {"apiVersion": "kind.x-k8s.io/v1alpha4", "kind": "Cluster", "nodes": [{"extraMounts": [mount]}]}
-    (tmp_path / "config").write_text(json.dumps(config))
+    (tmp_path / "config").write_text(real_upstream.config())
     with outside.call(lambda: UpstreamServer(architecture())).serving() as server:
-        server.real = real_programs(outside.version)
-        server.publish(str(outside.version))
-        server.publish_helpers({name: pin.version for name, pin in pins_for(outside.version).items()})
-        anykube = [sys.executable, "-c", WITH_ANOTHER_BUSYBOX, server.publish_busybox(server.real["busybox"])]
+        anykube = real_upstream.publish(server, outside.version)
         settings = server.variables | {"ANYKUBE_CACHE": str(tmp_path / "cache")}
         with outside.create("upstream", f"--config={tmp_path}/config", anykube=anykube, **settings) as cluster:
             assert {root.name.split("@")[2] for root in tmp_path.glob("cache/packages/*/*")} == {"upstream"}

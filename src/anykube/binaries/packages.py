@@ -187,6 +187,7 @@ def _k3s_root(*paths: str) -> GitHubRelease:
 
 _BUSYBOX = "docker-library/busybox/raw"
 _KUBE_ROUTER = "github.com/cloudnativelabs/kube-router/v2"
+CNI_PLUGINS = ("bandwidth", "bridge", "host-local", "loopback", "portmap", "ptp")
 IPTABLES = ("iptables", "iptables-save", "iptables-restore", "ip6tables", "ip6tables-save", "ip6tables-restore")
 
 CONTAINERD = {
@@ -274,12 +275,15 @@ RECIPES = {
         apt={"runc": _in_bin("usr/*bin/runc")},
     ),
     "cni": Recipe(
-        programs=dict.fromkeys(("ptp", "host-local", "loopback", "portmap", "bridge", "bandwidth"), ""),
+        programs=dict.fromkeys(CNI_PLUGINS, ""),
         pins={18: Versions("1.8.0", oldest="1.1")},
         upstream=GitHubRelease(
-            "containernetworking/plugins", "cni-plugins-linux-{arch}-v{version}.tgz", "{file}.sha256", _in_bin("[a-z]*")
+            "containernetworking/plugins",
+            "cni-plugins-linux-{arch}-v{version}.tgz",
+            "{file}.sha256",
+            _in_bin(*CNI_PLUGINS),
         ),
-        conda_forge={"cni-plugins": _in_bin("lib/cni/*")},
+        conda_forge={"cni-plugins": _in_bin(*(f"lib/cni/{name}" for name in CNI_PLUGINS))},
     ),
     "coredns": Recipe(
         programs={"coredns": "-version"},

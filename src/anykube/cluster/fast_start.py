@@ -1,6 +1,6 @@
 """The fast start: using the seconds in which a new cluster's API server is not yet ready.
 
-It takes three shortcuts, as far as the plan allows them. `ANYKUBE_FAST_START=off` makes a plan that allows none.
+It takes these shortcuts, as far as the plan allows them. `ANYKUBE_FAST_START=off` makes a plan that allows none.
 
 - etcd is filled with the default roles, which the server would spend a second on writing. They are what the same
   server, with the same flags, wrote in an earlier cluster. The server still goes through them and adds whatever is
@@ -8,6 +8,8 @@ It takes three shortcuts, as far as the plan allows them. `ANYKUBE_FAST_START=of
 - The controller manager loads early, and is paused until the server is ready. It asks the server only once a second,
   so left alone it would begin up to a second late.
 - Add-ons' pods are made, scheduled and started early, and their controllers adopt them later.
+- Where kube-proxy is a pod, a rule stands in for it until the start ends. CoreDNS may start first, and its connection
+  to the API would then hang for seconds, since a connection is translated only by its first packet.
 
 Whatever is not done by the time that the server is ready is left to the usual course of the start.
 """
@@ -18,19 +20,19 @@ import socket
 import time
 import uuid
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future
+from concurrent.futures import CancelledError, Future
 from contextlib import closing, contextmanager, suppress
 from functools import partial
 from http.client import HTTPConnection, HTTPException
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from anykube.cluster import machines
+from anykube.cluster import exec, machines
 from anykube.cluster.client import Api, NotYet, name_of, timestamp_now
 from anykube.cluster.credentials import Keys
 from anykube.cluster.state import ClusterState
 from anykube.cluster.wait import Waiter
-from anykube.errors import AnykubeError, ClusterError
+from anykube.errors import AnykubeError
 from anykube.files import read_record, write_record
 from anykube.plan.model import Manifest, NodePlan, Stage
 from anykube.supervisor import protocol
@@ -41,6 +43,15 @@ if TYPE_CHECKING:
 _CONTROLLER_MANAGER = "kube-controller-manager"
 _LOADING_TIME = 1.5
 _POLL = 0.05
+_PAUSE_POD = f"""
+for _ in $(seq 50); do
+  if grep -qs "Serving securely" /var/log/pods/*/{_CONTROLLER_MANAGER}/0.log; then
+    pid=$(pidof {_CONTROLLER_MANAGER}) && kill -STOP $pid && echo $pid
+    exit
+  fi
+  sleep 0.1
+done
+"""
 _SCHEMA = 1
 _RBAC = "rbac.authorization.k8s.io/v1"
 _KINDS = {
@@ -63,6 +74,8 @@ class FastStart:
         self._roles = DefaultRoles(run.cluster, self._plan.roles_key) if self._plan.roles_key else None
         self._filling: Future[bool] | None = None
         self._is_paused = False
+        self._routing: Future[None] | None = None
+        self._pausing: Future[str] | None = None
 
     def at(self, stage: Stage, node: NodePlan | None) -> None:
         """Called when a stage is reached, before the components that wait for it are started."""
@@ -73,18 +86,39 @@ class FastStart:
             # The kubelets' connections wait for the server, and so does all else that they do.
             self._run.wait_for_images()
             self._run.start_components(Stage.API_LISTENING)
+        elif stage is Stage.RUNTIME_READY:
+            if self._plan.api_route:
+                self._routing = self._run.background.submit(self._change_route, "-A")
+            if self._plan.pauses_static_pod:
+                self._pausing = self._run.background.submit(self._in_node, "sh", "-c", _PAUSE_POD)
         elif stage is Stage.API_LISTENING and self._plan.early_objects:
             self._start_pods()
         elif stage is Stage.API_READY:
             if self._roles and not self._has_roles():
                 self._roles.remember(self._run.api)
-            self.close()
+            self._wake_controller_manager()
 
     def close(self) -> None:
-        if self._is_paused:
-            self._is_paused = False
-            with suppress(ClusterError):  # The node has died, which the start tells better.
+        self._wake_controller_manager()
+        if self._routing:
+            with suppress(AnykubeError, CancelledError):
+                self._routing.result()
+                self._change_route("-D")
+
+    def _wake_controller_manager(self) -> None:
+        is_paused, pausing, self._is_paused, self._pausing = self._is_paused, self._pausing, False, None
+        with suppress(AnykubeError, CancelledError):  # The node has died, which the start tells better.
+            if is_paused:
                 self._signal_controller_manager("CONT")
+            if pausing and (processes := pausing.result().split()):
+                self._in_node("sh", "-c", 'kill -CONT "$@"', "wake", *processes)
+
+    def _change_route(self, how: str) -> None:
+        program, *rule = self._plan.api_route
+        self._in_node(program, "--wait", "-t", "nat", how, *rule)
+
+    def _in_node(self, *command: str) -> str:
+        return exec.capture(exec.in_node(self._run.cluster, self._control_plane.name), command)
 
     @property
     def _control_plane(self) -> NodePlan:

@@ -19,14 +19,14 @@ from anykube.images.names import DIGEST
 from anykube.images.store import ImageStore
 from anykube.plan import containerd
 from anykube.plan.images import PAUSE, TOOLBOX
-from anykube.plan.model import ClusterPlan, NodePlan, ProgramImage
+from anykube.plan.model import ClusterPlan, ProgramImage
 
 _START_TIME = 60
 _RETRY_TIME = 0.1
 _IMAGES = ("ctr", "-n", "k8s.io", "images")
 
 
-def make_images(cluster: ClusterState, plan: ClusterPlan) -> None:
+def make_images(cluster: ClusterState, plan: ClusterPlan, only: Collection[ProgramImage] | None = None) -> None:
     """Put the plan's images in the store, unless they are there."""
     store, record = cluster.images, cluster.record
     busybox, present = record.program("busybox", "busybox"), store.names()
@@ -37,27 +37,31 @@ def make_images(cluster: ClusterState, plan: ClusterPlan) -> None:
     packages = {image: record.packages[node.name] for node in nodes for image in node.images}
     # The user's own binary may have been rebuilt since the last start.
     missing = [image for image in packages if image.host_path or image.name not in present]
+    missing = [image for image in missing if only is None or image in only]
     with ThreadPoolExecutor() as pool:
         list(pool.map(lambda image: _make_image(store, image, packages[image], busybox), missing))
 
 
-def preload_images(cluster: ClusterState, plan: ClusterPlan, nodes: Sequence[NodePlan]) -> None:
-    """Give starting nodes their planned images, and all that the user has loaded, also while they were away."""
+def preload_images(
+    cluster: ClusterState, plan: ClusterPlan, wanted: Mapping[str, Sequence[ProgramImage]], *, with_loaded: bool
+) -> None:
+    """Give starting nodes some planned images, and maybe all that the user has loaded, also while they were away."""
+    make_images(cluster, plan, [image for images in wanted.values() for image in images])
     planned = {PAUSE, TOOLBOX, *(image.name for node in plan.nodes for image in node.images)}
-    loaded = [name for name in cluster.images.names() if name not in planned]
+    loaded = [name for name in cluster.images.names() if with_loaded and name not in planned]
     pulled: dict[str, list[str]] = {}
 
-    def preload(node: NodePlan) -> None:
-        names = [PAUSE, TOOLBOX, *(image.name for image in node.images)]
+    def preload(node: str) -> None:
+        names = [PAUSE, TOOLBOX, *(image.name for image in wanted[node])]
         # A user's own binary changes often, and only a pulled image frees its space when it is replaced.
-        stock = [PAUSE, TOOLBOX, *(image.name for image in node.images if not image.host_path)]
+        stock = [PAUSE, TOOLBOX, *(image.name for image in wanted[node] if not image.host_path)]
         unpacked = [name for name in stock if cluster.record.host.overlay and unpacking.suits(cluster.images, name)]
         if unpacked:
-            unpacking.unpack(cluster.images, unpacked, partial(_run, cluster, node.name))
-        pulled[node.name] = [name for name in (*names, *loaded) if name not in unpacked]
+            unpacking.unpack(cluster.images, unpacked, partial(_run, cluster, node))
+        pulled[node] = [name for name in (*names, *loaded) if name not in unpacked]
 
     with ThreadPoolExecutor() as pool:
-        list(pool.map(preload, nodes))
+        list(pool.map(preload, wanted))
     pull_images(cluster, pulled)
 
 

@@ -35,7 +35,7 @@ def _start(run: "Startup") -> None:
             run.reach(Stage.BOOTED, node)
         run.preload_images_in_background()
         if run.is_awaited(Stage.IMAGES_LOADED, Stage.RUNTIME_READY):
-            run.wait_for_images()
+            run.wait_for_images(of_static_pods=run.has_static_pods() and not run.is_awaited(Stage.IMAGES_LOADED))
             run.reach(Stage.IMAGES_LOADED)
             run.wait_for_runtime_sockets()
         run.reach(Stage.RUNTIME_READY)
@@ -49,6 +49,8 @@ def _start(run: "Startup") -> None:
         run.wait_for_api_servers()
         run.release_leader_locks()
         run.reach(Stage.API_READY)
+        if run.has_static_pods():
+            run.wait_for_images()
         run.apply_addons()
         run.start_awaited_controllers()
 
@@ -130,6 +132,7 @@ class Startup:
         self._is_whole = is_whole
         self._is_new = not cluster.record.initialized
         self._fast_start: FastStart | None = None
+        self._preloading_first: Future[None] = Future()
         self._preloading: Future[None] = Future()
         self._until_done = ExitStack()
         # After a restart, the API goes on showing how things stood before it.
@@ -175,27 +178,44 @@ class Startup:
     def is_awaited(self, *stages: Stage) -> bool:
         return any(component.waits_for in stages for node in self.nodes for component in node.components)
 
+    def has_static_pods(self) -> bool:
+        return any(map(_mirror_pods, self.nodes))
+
     def boot(self, node: NodePlan) -> None:
         machines.boot(self.cluster, node)
         self.waiter.watch(node)
         self.progress.milestone(f"{node.name} has booted")
 
     def preload_images_in_background(self) -> None:
-        def preload() -> None:
-            load.make_images(self.cluster, self.plan)
+        """The static pods' images come first, since all else waits for those pods."""
+        first = {node.name: node.static_pod_images for node in self.pod_nodes if node.static_pod_images}
+        rest = {
+            node.name: [image for image in node.images if image not in node.static_pod_images]
+            for node in self.pod_nodes
+        }
+
+        def preload_first() -> None:
+            if first:
+                load.preload_images(self.cluster, self.plan, first, with_loaded=False)
+
+        def preload_the_rest() -> None:
+            self._preloading_first.result()
             for node in self.pod_nodes[:1]:
                 machines.try_netfilter(self.cluster, node.name)
-            load.preload_images(self.cluster, self.plan, self.pod_nodes)
+            load.preload_images(self.cluster, self.plan, rest, with_loaded=True)
             self.progress.milestone("the nodes have their images")
 
         launch.route_services(self.cluster)
-        self._preloading = self.background.submit(preload)
+        self._preloading_first = self.background.submit(preload_first)
+        self._preloading = self.background.submit(preload_the_rest)
 
-    def wait_for_images(self) -> None:
+    def wait_for_images(self, *, of_static_pods: bool = False) -> None:
+        loading = self._preloading_first if of_static_pods else self._preloading
+
         def are_loaded() -> None:
-            if not self._preloading.done():
+            if not loading.done():
                 raise NotYet("containerd has not taken them")
-            self._preloading.result()
+            loading.result()
 
         self.waiter.until("the nodes' images", are_loaded)
 

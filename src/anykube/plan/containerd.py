@@ -13,7 +13,7 @@ from urllib.parse import urlsplit
 
 import tomli_w
 
-from anykube.binaries.packages import CONTAINERD_2_FROM
+from anykube.binaries.packages import CNI_PLUGINS, CONTAINERD_2_FROM
 from anykube.config.spec import Patch
 from anykube.errors import InputError
 from anykube.plan import images, replacements, substitutes
@@ -42,7 +42,6 @@ _OF_IMAGES = (
 )
 _OF_SNAPSHOTS = ("snapshotter", "disable_snapshot_annotations", "discard_unpacked_layers")
 _CNI_DIRECTORY = "/opt/cni/bin"
-_CNI_PLUGINS = ("bandwidth", "bridge", "host-local", "loopback", "portmap", "ptp")
 HOSTS = "/etc/containerd/certs.d"
 OWN_HOSTS = "/etc/anykube/certs.d"
 """The registry settings of anykube's own pulls, which a config cannot change."""
@@ -60,7 +59,7 @@ def plan(context: Context) -> Component:
         **hosts,
         **(pod_network if context.cluster.networking.default_cni else {}),
         # Scripts and not links, so that a CNI installer can copy its own plugins over them.
-        **{f"{_CNI_DIRECTORY}/{name}": f'#!/bin/sh\nexec {program("cni", name)} "$@"\n' for name in _CNI_PLUGINS},
+        **{f"{_CNI_DIRECTORY}/{name}": f'#!/bin/sh\nexec {program("cni", name)} "$@"\n' for name in CNI_PLUGINS},
     }
     proxies = proxy_environment(context)
     return Component(

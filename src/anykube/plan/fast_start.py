@@ -9,8 +9,10 @@ import json
 from collections.abc import Iterable, Iterator
 
 from anykube.plan import replacements
+from anykube.plan.addons import kube_proxy
 from anykube.plan.context import Context, etcd_members
 from anykube.plan.model import Addon, FastStartPlan, Manifest, NodePlan, flag_name
+from anykube.plan.network import API_PORT, url
 
 # The letters of Kubernetes' own generated names.
 _LETTERS = "bcdfghjklmnpqrstvwxz2456789"
@@ -18,7 +20,13 @@ _LETTERS = "bcdfghjklmnpqrstvwxz2456789"
 
 def plan(first: Context, node: NodePlan, addons: Iterable[Addon]) -> FastStartPlan:
     early = (manifest for addon in addons if addon.starts_early for manifest in _early_objects(addon))
-    return FastStartPlan(_roles_key(first, node), tuple(early)) if first.cluster.fast_start else FastStartPlan()
+    spec = first.cluster
+    if not spec.fast_start:
+        return FastStartPlan()
+    has_pods = spec.control_plane == "pods" and not first.highly_available
+    is_stock = "kube-controller-manager" not in spec.components and not first.patch_files
+    is_routed = has_pods and spec.networking.default_cni and kube_proxy.mode(first) != "none" and not spec.bridge
+    return FastStartPlan(_roles_key(first, node), tuple(early), has_pods and is_stock, _api_route(first) * is_routed)
 
 
 def starts_pods_early(context: Context) -> bool:
@@ -50,6 +58,12 @@ def with_own_token(pod: Manifest, context: Context) -> Manifest:
         "containers": [each | {"volumeMounts": [*each["volumeMounts"], mount]} for each in pod["containers"]],
         "volumes": [*pod["volumes"], {"name": "token", "projected": {"sources": sources}}],
     }
+
+
+def _api_route(context: Context) -> tuple[str, ...]:
+    program, server = "ip6tables" if ":" in context.address else "iptables", url(context.address, API_PORT)
+    match = ("PREROUTING", "-d", context.network.api_service, "-p", "tcp", "--dport", "443")
+    return (program, *match, "-j", "DNAT", "--to-destination", server.removeprefix("https://"))
 
 
 def _early_objects(addon: Addon) -> Iterator[Manifest]:

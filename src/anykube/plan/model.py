@@ -6,6 +6,7 @@ from enum import StrEnum
 from typing import Any, Literal, Self
 
 from anykube.config.spec import MountSpec, NodeSpec, PortMapping, Role
+from anykube.plan.images import of_component
 from anykube.plan.network import Network
 from anykube.versions import Version
 
@@ -276,6 +277,11 @@ class NodePlan:
     def processes(self) -> list[Component]:
         return [component for component in self.components if not component.is_pod]
 
+    @property
+    def static_pod_images(self) -> list[ProgramImage]:
+        names = {of_component(each.name, self.version) for each in self.components if each.is_pod}
+        return [image for image in self.images if image.name in names]
+
 
 @dataclass(frozen=True)
 class BridgePlan:
@@ -307,6 +313,10 @@ class FastStartPlan:
     """Clusters that share it have the same default roles. None if etcd may not be filled with them."""
     early_objects: tuple[Manifest, ...] = ()
     """Add-ons' pods, each after all that it needs. If there are any, the controllers also start early."""
+    pauses_static_pod: bool = False
+    """Whether the controller manager is a static pod that may be paused until the API server is ready."""
+    api_route: tuple[str, ...] = ()
+    """An iptables program and a rule, by which pods reach the Service `kubernetes` before kube-proxy runs."""
 
 
 @dataclass(frozen=True)
