@@ -15,7 +15,7 @@ inputs:
   kubectl_version:
     description: The version of kubectl to put on PATH, if not the cluster's.
   install_only:
-    description: If true, put anykube, the stand-ins and kubectl on PATH, and start no cluster.
+    description: If true, put anykube, the shims and kubectl on PATH, and start no cluster.
     default: "false"
   wait:
     description: Always met, since the action waits until the cluster is usable.

@@ -32,6 +32,10 @@ class Version:
         return cls(int(match[1]), int(match[2]), match[3] or "", match[4] or "")
 
     @property
+    def without_build(self) -> "Version":
+        return replace(self, build="")
+
+    @property
     def series(self) -> str:
         """The version without its patch: `1.30`."""
         return f"1.{self.minor}"

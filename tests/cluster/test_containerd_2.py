@@ -47,6 +47,7 @@ def config_version(request):
 def cluster(config_version):
     patches, warnings = [FOR_VERSION_2, FOR_VERSION_3][: config_version - 1], Warnings()
     config = {"containerd": "2", "runtimeMode": "nri", "containerdConfigPatches": patches}
+    config["controlPlane"] = "pods" if config_version == 2 else "processes"
     with Cluster.create(kubernetes=NEWEST, config=config, progress=warnings) as cluster:
         cluster.warnings = warnings.seen
         yield cluster

@@ -5,7 +5,7 @@ import secrets
 import pytest
 
 from anykube import Cluster, Progress
-from support.clusters import NEWEST, OLDEST, eventually, first_pod_reaches_a_service, get
+from support.clusters import NEWEST, OLDEST, eventually, first_pod_reaches_a_service, get, pod, run_pod
 
 pytestmark = pytest.mark.cluster
 
@@ -65,6 +65,25 @@ def test_it_can_be_switched_off(monkeypatch):
     timeline = Timeline()
     with Cluster.create(kubernetes=NEWEST, progress=timeline) as cluster:
         assert not {"etcd has the default roles", "the first pod is made"} & set(timeline.reached)
-        (pod,) = get(cluster, "pods", "--namespace=kube-system")["items"]
-        assert not any("hostPath" in volume for volume in pod["spec"]["volumes"])
+        (dns,) = get(cluster, "pods", "--namespace=kube-system")["items"]
+        assert not any("hostPath" in volume for volume in dns["spec"]["volumes"])
         first_pod_reaches_a_service(cluster)
+
+
+@pytest.mark.parametrize("containerd", ["1.7", pytest.param("2", marks=pytest.mark.slow)])
+def test_static_pods_leave_no_trace_of_it_and_their_images_are_whole(containerd):
+    config = {
+        "controlPlane": "pods",
+        "containerd": containerd,
+        "nodes": [{"role": "control-plane"}, {"role": "worker"}],
+    }
+    with Cluster.create(kubernetes=NEWEST, config=config) as cluster:
+        assert "-A PREROUTING -d" not in cluster.nodes[0].exec("iptables-save", "-t", "nat")
+        pods = get(cluster, "pods", "--namespace=kube-system")["items"]
+        assert not any(
+            status["restartCount"] for each in pods for status in each["status"].get("containerStatuses", ())
+        )
+        # The control plane has it unpacked, and the worker has to pull it.
+        container = {"image": f"anykube.local/kube-scheduler:{cluster.kubernetes}", "args": ["--version"]}
+        for node in cluster.nodes:
+            assert cluster.kubernetes in run_pod(cluster, pod(node.name, container=container, nodeName=node.name))

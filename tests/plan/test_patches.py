@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from anykube import InputError, Progress, goyaml
 from anykube.cluster.prepare import plan_here
 from anykube.config.loader import load_cluster
+from anykube.plan.containerd import uses_only_overlayfs
 from anykube.plan.host import Host
 from anykube.plan.patching.patcher import merge
 from anykube.plan.planner import review
@@ -268,3 +269,18 @@ def test_default_roles_are_shared_only_by_servers_that_would_write_the_same():
     assert with_flag("encryption-provider-config", "/keys.yaml") is None
     assert with_flag("etcd-prefix", "/other") is None
     assert planned(nodes=[{"role": "control-plane"}, {"role": "external-etcd"}]).fast_start.roles_key is None
+
+
+def test_images_are_unpacked_directly_only_for_overlayfs():
+    patches = [f'[{CRI}.containerd]\nsnapshotter = "native"', f'[{CRI}.containerd.runtimes.other]\nsnapshotter = "zfs"']
+    assert uses_only_overlayfs(planned().nodes[0])
+    assert not any(uses_only_overlayfs(planned(containerdConfigPatches=[each]).nodes[0]) for each in patches)
+
+
+def test_a_schedulers_config_takes_the_kubeconfig_of_its_arguments(tmp_path):
+    (config := tmp_path / "config.yaml").write_text(
+        "apiVersion: kubescheduler.config.k8s.io/v1\nkind: KubeSchedulerConfiguration\n"
+    )
+    own = {"config": str(config), "args": ["--kubeconfig=/etc/kubernetes/admin.conf"]}
+    (text,) = component(planned(components={"kube-scheduler": own}), "kube-scheduler").files.values()
+    assert goyaml.load(text.encode())["clientConnection"]["kubeconfig"] == "/etc/kubernetes/admin.conf"

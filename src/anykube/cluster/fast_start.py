@@ -8,8 +8,8 @@ It takes these shortcuts, as far as the plan allows them. `ANYKUBE_FAST_START=of
 - The controller manager loads early, and is paused until the server is ready. It asks the server only once a second,
   so left alone it would begin up to a second late.
 - Add-ons' pods are made, scheduled and started early, and their controllers adopt them later.
-- Where kube-proxy is a pod, a rule stands in for it until the start ends. CoreDNS may start first, and its connection
-  to the API would then hang for seconds, since a connection is translated only by its first packet.
+- Where kube-proxy is a pod, an iptables rule does its work until the start ends. CoreDNS may start first, and its
+  connection to the API would then hang for seconds, since a connection is translated only by its first packet.
 
 Whatever is not done by the time that the server is ready is left to the usual course of the start.
 """
@@ -43,9 +43,10 @@ if TYPE_CHECKING:
 _CONTROLLER_MANAGER = "kube-controller-manager"
 _LOADING_TIME = 1.5
 _POLL = 0.05
+_HAS_LOADED = "Serving securely"
 _PAUSE_POD = f"""
 for _ in $(seq 50); do
-  if grep -qs "Serving securely" /var/log/pods/*/{_CONTROLLER_MANAGER}/0.log; then
+  if grep -qs "{_HAS_LOADED}" /var/log/pods/*/{_CONTROLLER_MANAGER}/0.log; then
     pid=$(pidof {_CONTROLLER_MANAGER}) && kill -STOP $pid && echo $pid
     exit
   fi
@@ -94,7 +95,7 @@ class FastStart:
         elif stage is Stage.API_LISTENING and self._plan.early_objects:
             self._start_pods()
         elif stage is Stage.API_READY:
-            if self._roles and not self._has_roles():
+            if self._roles and not self._has_roles() and not self._may_have_controllers():
                 self._roles.remember(self._run.api)
             self._wake_controller_manager()
 
@@ -129,6 +130,11 @@ class FastStart:
             self._run.progress.milestone("etcd has the default roles")
         return filled
 
+    def _may_have_controllers(self) -> bool:
+        with suppress(AnykubeError):
+            return self._run.has_static_pods() and not (self._pausing and self._pausing.result())
+        return True
+
     def _has_roles(self) -> bool:
         return bool(self._filling and self._filling.result())
 
@@ -138,7 +144,7 @@ class FastStart:
         machines.start(cluster, node, _CONTROLLER_MANAGER)
         log = partial(cluster.supervisor.ask, protocol.LogTail(node.name, _CONTROLLER_MANAGER))
         deadline = time.monotonic() + _LOADING_TIME
-        while "Serving securely" not in log() and time.monotonic() < deadline:
+        while _HAS_LOADED not in log() and time.monotonic() < deadline:
             time.sleep(_POLL)
         self._is_paused = True
         self._signal_controller_manager("STOP")

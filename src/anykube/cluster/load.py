@@ -49,13 +49,14 @@ def preload_images(
     make_images(cluster, plan, [image for images in wanted.values() for image in images])
     planned = {PAUSE, TOOLBOX, *(image.name for node in plan.nodes for image in node.images)}
     loaded = [name for name in cluster.images.names() if with_loaded and name not in planned]
+    plain = {node.name for node in plan.nodes if node.name in wanted and containerd.uses_only_overlayfs(node)}
     pulled: dict[str, list[str]] = {}
 
     def preload(node: str) -> None:
         names = [PAUSE, TOOLBOX, *(image.name for image in wanted[node])]
         # A user's own binary changes often, and only a pulled image frees its space when it is replaced.
         stock = [PAUSE, TOOLBOX, *(image.name for image in wanted[node] if not image.host_path)]
-        unpacked = [name for name in stock if cluster.record.host.overlay and unpacking.suits(cluster.images, name)]
+        unpacked = [name for name in stock if node in plain and unpacking.suits(cluster.images, name)]
         if unpacked:
             unpacking.unpack(cluster.images, unpacked, partial(_run, cluster, node))
         pulled[node] = [name for name in (*names, *loaded) if name not in unpacked]

@@ -19,10 +19,11 @@ from anykube.cluster import exec, wait
 from anykube.cluster.bulk import Bulk, Call
 from anykube.cluster.client import Api, NotYet, timestamp_now
 from anykube.cluster.journal import Change
-from anykube.cluster.renewal import LEADERS, leader_of
+from anykube.cluster.renewal import leader_of
 from anykube.cluster.start import can_serve
 from anykube.cluster.state import ClusterState
 from anykube.config.pools import POOL_LABEL, STOPPED_LABEL
+from anykube.plan.controllers import LEADERS
 from anykube.progress import Progress
 from anykube.supervisor import protocol
 

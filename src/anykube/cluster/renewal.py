@@ -9,14 +9,12 @@ from http import HTTPStatus
 from anykube.cluster import exec, load, machines, wait
 from anykube.cluster.client import Api, NotYet
 from anykube.cluster.state import ClusterState
-from anykube.plan.controllers import leader_locks
+from anykube.plan.controllers import LEADERS, leader_locks
 from anykube.plan.etcd import HEALTH
 from anykube.plan.model import Component, NodePlan
 from anykube.plan.static_pods import MANIFESTS
 from anykube.progress import Progress
 from anykube.supervisor import protocol
-
-LEADERS = ("kube-controller-manager", "kube-scheduler")
 
 # A server finishes its requests at once, and would then wait a minute for its watches to end.
 _GRACE = 2

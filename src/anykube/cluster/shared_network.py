@@ -17,12 +17,11 @@ from anykube.cluster.state import ClusterState, all_directories
 from anykube.config.spec import ClusterSpec
 from anykube.errors import AnykubeError, ClusterError, InputError
 from anykube.locks import held
-from anykube.plan.network import BLOCKS
+from anykube.plan.network import BLOCKS, IPTABLES_OF
 from anykube.progress import Progress
 from anykube.supervisor import protocol
 
 _CHAIN = "ANYKUBE-SHARED-NETWORK"
-_PROGRAMS = {4: "iptables", 6: "ip6tables"}
 
 
 @contextmanager
@@ -91,7 +90,7 @@ def _masquerade(cluster: ClusterState, *, must: bool) -> None:
         return
     script = []
     for pods in map(ip_network, network.pod_subnets):
-        run, jump = f"{_PROGRAMS[pods.version]} --wait -t nat", f"POSTROUTING -s {pods} -j {_CHAIN}"
+        run, jump = f"{IPTABLES_OF[pods.version]} --wait -t nat", f"POSTROUTING -s {pods} -j {_CHAIN}"
         script.append(
             f"{run} -C {jump} 2>/dev/null || {{ {run} -N {_CHAIN} || {run} -F {_CHAIN};"
             f" {run} -A {_CHAIN} -d {network.own_block(pods.version)} -j RETURN;"

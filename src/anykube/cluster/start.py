@@ -210,7 +210,8 @@ class Startup:
         self._preloading = self.background.submit(preload_the_rest)
 
     def wait_for_images(self, *, of_static_pods: bool = False) -> None:
-        loading = self._preloading_first if of_static_pods else self._preloading
+        # A kubelet that has pods already would start them on the images that are about to be replaced.
+        loading = self._preloading_first if of_static_pods and self._is_new else self._preloading
 
         def are_loaded() -> None:
             if not loading.done():
@@ -351,9 +352,10 @@ class Startup:
 
     def _has_listed_static_pods(self, node: NodePlan) -> bool:
         """Whether a new kubelet has got through to the API by itself, so that a restart would only delay it."""
-        with suppress(NotYet):
-            wait.pods_listed(self.api, _mirror_pods(node))
-            return self._is_new
+        if self._is_new:
+            with suppress(NotYet):
+                wait.pods_listed(self.api, _mirror_pods(node))
+                return True
         return False
 
     def _starts_kwok(self) -> bool:

@@ -7,6 +7,7 @@ patches it in that version, which splits the CRI plugin into three.
 """
 
 import json
+import re
 from copy import deepcopy
 from typing import Any
 from urllib.parse import urlsplit
@@ -19,7 +20,7 @@ from anykube.errors import InputError
 from anykube.plan import images, replacements, substitutes
 from anykube.plan.context import Context, installed, program
 from anykube.plan.host import Host
-from anykube.plan.model import Component, Stage
+from anykube.plan.model import Component, NodePlan, Stage
 from anykube.plan.network import HOST_NAME, REGISTRY_PORT
 from anykube.plan.patching.patcher import Document, merge
 
@@ -201,6 +202,12 @@ def _as_toml(config: dict[str, Any]) -> str:
 
 def snapshotter(host: Host) -> str:
     return "overlayfs" if host.overlay else "native"
+
+
+def uses_only_overlayfs(node: NodePlan) -> bool:
+    """False also if a patch has chosen another snapshotter for some runtime."""
+    (config,) = (each.files[CONFIG] for each in node.components if each.name == "containerd")
+    return set(re.findall(r'\bsnapshotter = "(.+?)"', config)) == {"overlayfs"}
 
 
 def _pod_network(context: Context) -> dict[str, Any]:

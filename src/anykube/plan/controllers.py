@@ -9,6 +9,8 @@ from anykube.plan.model import PKI, Certificate, Component, Kubeconfig, Stage, a
 from anykube.plan.network import API_PORT, url
 from anykube.plan.patching.patcher import merge
 
+LEADERS = ("kube-controller-manager", "kube-scheduler")
+
 _SCHEDULER_CONFIG = "/etc/kubernetes/scheduler-config.yaml"
 
 
@@ -46,7 +48,8 @@ def scheduler(context: Context) -> Component:
     defaults = {"leaderElection": {"leaderElect": True}, **limit}
     config = replacements.with_own_config(context, stock.name, defaults)
     # With a config, the scheduler passes over the flags that the config has fields for.
-    config = merge(config, {"clientConnection": {"kubeconfig": stock.credentials[0].path}})
+    *_, kubeconfig = (each.partition("=")[2] for each in stock.arguments if flag_name(each) == "kubeconfig")
+    config = merge(config, {"clientConnection": {"kubeconfig": kubeconfig or stock.credentials[0].path}})
     arguments = [argument for argument in stock.arguments if flag_name(argument) not in ("kubeconfig", "leader-elect")]
     return replace(
         stock, arguments=(*arguments, f"--config={_SCHEDULER_CONFIG}"), files={_SCHEDULER_CONFIG: goyaml.dump(config)}
@@ -57,7 +60,7 @@ def leader_locks(minor: int) -> list[str]:
     """The paths of the objects in which the two note their leader. Until 1.20, each has Endpoints beside its Lease."""
     collections = ["/apis/coordination.k8s.io/v1/namespaces/kube-system/leases"]
     collections += ["/api/v1/namespaces/kube-system/endpoints"] if minor < 20 else []
-    return [f"{each}/kube-{name}" for each in collections for name in ("controller-manager", "scheduler")]
+    return [f"{each}/{name}" for each in collections for name in LEADERS]
 
 
 def _controller(context: Context, short_name: str, own_flags: dict[str, str]) -> Component:

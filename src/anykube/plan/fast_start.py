@@ -12,7 +12,7 @@ from anykube.plan import replacements
 from anykube.plan.addons import kube_proxy
 from anykube.plan.context import Context, etcd_members
 from anykube.plan.model import Addon, FastStartPlan, Manifest, NodePlan, flag_name
-from anykube.plan.network import API_PORT, url
+from anykube.plan.network import API_PORT, IPTABLES_OF, url
 
 # The letters of Kubernetes' own generated names.
 _LETTERS = "bcdfghjklmnpqrstvwxz2456789"
@@ -61,7 +61,7 @@ def with_own_token(pod: Manifest, context: Context) -> Manifest:
 
 
 def _api_route(context: Context) -> tuple[str, ...]:
-    program, server = "ip6tables" if ":" in context.address else "iptables", url(context.address, API_PORT)
+    program, server = IPTABLES_OF[context.network.families[0]], url(context.address, API_PORT)
     match = ("PREROUTING", "-d", context.network.api_service, "-p", "tcp", "--dport", "443")
     return (program, *match, "-j", "DNAT", "--to-destination", server.removeprefix("https://"))
 

@@ -15,6 +15,7 @@ HOST_NAME = "host.anykube.internal"
 BLOCKS, BLOCK_SIZE = 128, 256
 """Each cluster on a shared network has one block of the lower half of the nodes' subnets."""
 
+IPTABLES_OF = {4: "iptables", 6: "ip6tables"}
 API_PORT = 6443
 BRIDGE_PORT = 16443
 POLICY_WEBHOOK_PORT = 10998

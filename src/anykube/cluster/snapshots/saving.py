@@ -24,7 +24,9 @@ from anykube.supervisor.directory import ClusterDirectory
 def save(
     cluster: ClusterState, name: str, progress: Progress, *, replace: bool, made_from: str | None = None
 ) -> Snapshot:
-    store.directory_of(name) if replace else store.refuse_taken(name)
+    store.directory_of(name)  # It refuses a bad name.
+    if not replace:
+        store.refuse_taken(name)
     with cluster.exclusively(progress) if cluster.is_paused() else change.changing(cluster, progress):
         _require_whole(cluster)
         with progress.step(f"Saving {cluster.name} as {name}"), store.drafting(name, replace=replace) as draft:

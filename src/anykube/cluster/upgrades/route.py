@@ -37,7 +37,7 @@ def with_version(spec: ClusterSpec, names: Collection[str], version: Version) ->
 
 def refuse_downgrade(what: str, now: Version, target: Version) -> None:
     # Two builds of one version have no order.
-    if replace(target, build="") < replace(now, build=""):
+    if target.without_build < now.without_build:
         raise InputError(
             f"{what} runs {now}, and cannot go back to {target}",
             remedy="Restore a snapshot, or create another cluster.",

@@ -6,7 +6,7 @@ journal lists what is still to be done, and every part of that is safe to repeat
 
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 
 from anykube import binaries
@@ -14,7 +14,7 @@ from anykube.binaries.selectors import Origin
 from anykube.cluster import addons, change, environment, wait
 from anykube.cluster.client import Api, timestamp_now
 from anykube.cluster.journal import Change
-from anykube.cluster.renewal import LEADERS, Renewal
+from anykube.cluster.renewal import Renewal
 from anykube.cluster.simulated import SimulatedNodes
 from anykube.cluster.state import ClusterState
 from anykube.cluster.upgrades import removals, route
@@ -24,6 +24,7 @@ from anykube.config.spec import NodeSpec
 from anykube.errors import ClusterError, InputError
 from anykube.plan import images, skew
 from anykube.plan.addons import kwok
+from anykube.plan.controllers import LEADERS
 from anykube.plan.model import Manifest
 from anykube.plan.static_pods import COMPONENTS
 from anykube.progress import Progress
@@ -47,7 +48,7 @@ def upgrade_cluster(
         spec, unfinished = cluster.record.spec, cluster.journal.find("upgrade")
         moving = [node.name for node in spec.nodes if workers or node.role != "worker"]
         planes = (version_of(spec, node.name) for node in spec.with_role("control-plane"))
-        now = Version.parse(unfinished.versions[-1]) if unfinished else max(planes, key=_without_build)
+        now = Version.parse(unfinished.versions[-1]) if unfinished else max(planes, key=lambda each: each.without_build)
         route.refuse_downgrade(cluster.name, now, target.version)
         for node in spec.with_role("worker"):
             if workers:
@@ -128,7 +129,7 @@ class _Upgrade:
 
     def lags(self, node: str, version: Version) -> bool:
         own = version_of(self._cluster.record.spec, node)
-        is_behind = own != version and not _without_build(version) < _without_build(own)
+        is_behind = own != version and not version.without_build < own.without_build
         return is_behind or bool(self._cluster.journal.find("upgrade", node))
 
     def step(self, version: Version, moving: list[str]) -> None:
@@ -218,7 +219,3 @@ def _restart_once(api: Api, workload: Manifest, version: Version) -> None:
     if api.find(workload):
         marks = {"annotations": {"anykube.io/upgraded-to": str(version)}}
         api.patch(api.path_of(workload), {"spec": {"template": {"metadata": marks}}})
-
-
-def _without_build(version: Version) -> Version:
-    return replace(version, build="")

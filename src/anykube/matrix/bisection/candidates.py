@@ -1,7 +1,7 @@
 """The search among minors, then releases, or among commits. Candidates are version selectors, oldest first."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from anykube import binaries
 from anykube.binaries import selectors
@@ -42,7 +42,7 @@ def ends_of(good: str, bad: str, origin: Origin, progress: Progress) -> Ends:
             )
 
     def release(selector: object) -> Version:
-        return replace(binaries.locate(str(selector), progress, origin=origin).version, build="")
+        return binaries.locate(str(selector), progress, origin=origin).version.without_build
 
     if any(isinstance(each, Git) for each in parsed):
         history = repository.of_kubernetes("Bisecting commits", progress)
@@ -62,7 +62,7 @@ def among_releases(gap: Gap[str], test: Test, origin: Origin, skip: Callable[[st
 
     def located(selector: str) -> str | None:
         try:
-            return str(replace(binaries.locate(selector, Silent(), origin=origin).version, build=""))
+            return str(binaries.locate(selector, Silent(), origin=origin).version.without_build)
         except InputError as error:
             skip(selector, error.message)
             return None

@@ -96,7 +96,7 @@ class Trials:
             raise run.full_disks[0]
         results = run.result.cells
         if (results[0].reason or "").startswith("prepare failed"):
-            raise AnykubeError(str(results[0].reason), remedy="Mend that, and run the same command to go on.")
+            raise AnykubeError(str(results[0].reason), remedy="Fix that, and run the same command to go on.")
         trial.report, trial.kubernetes = str(report), results[0].kubernetes
         if any(map(_is_bad, results)):
             trial.has_failed = True

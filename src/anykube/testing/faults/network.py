@@ -7,7 +7,7 @@ from ipaddress import ip_network
 
 from anykube.cluster import ManagedCluster, Node
 from anykube.errors import InputError
-from anykube.plan.network import API_PORT, BRIDGE_PORT
+from anykube.plan.network import API_PORT, BRIDGE_PORT, IPTABLES_OF
 from anykube.testing.faults import processes, targets
 
 Rules = dict[int, list[str]]
@@ -15,7 +15,6 @@ Rules = dict[int, list[str]]
 
 # In the mangle table, these come after a Service's address was replaced, and before kube-proxy accepts anything.
 _HOOKS = ("INPUT", "FORWARD", "POSTROUTING")
-_PROGRAMS = {4: "iptables", 6: "ip6tables"}
 
 
 @contextmanager
@@ -83,9 +82,9 @@ def _control_planes_ports(node: Node) -> set[int]:
 
 def _remove(node: Node, family: int, chain: str) -> None:
     # A node that has started again meanwhile has lost it.
-    if node.running and chain in node.exec(_PROGRAMS[family], "--wait", "-t", "mangle", "-S"):
+    if node.running and chain in node.exec(IPTABLES_OF[family], "--wait", "-t", "mangle", "-S"):
         _apply(node, family, *(f"-D {hook} -j {chain}" for hook in _HOOKS), f"-F {chain}", f"-X {chain}")
 
 
 def _apply(node: Node, family: int, *lines: str) -> None:
-    node.exec(f"{_PROGRAMS[family]}-restore", "--wait", "--noflush", input="\n".join(["*mangle", *lines, "COMMIT\n"]))
+    node.exec(f"{IPTABLES_OF[family]}-restore", "--wait", "--noflush", input="\n".join(["*mangle", *lines, "COMMIT\n"]))

@@ -7,7 +7,6 @@ was chosen on purpose, or cannot move alone.
 import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from enum import StrEnum
 from itertools import pairwise
 from typing import NamedTuple
@@ -109,7 +108,7 @@ def _respelled(mention: Mention, new: Version) -> Step:
     if mention.patch is None:
         return Step(_series(mention, new.minor))
     if tool not in _FIRST_PATCHES:
-        return Step(mention.number["major"] + str(replace(new, build="")).removeprefix("v1"))
+        return Step(mention.number["major"] + str(new.without_build).removeprefix("v1"))
     if tool is Tool.ENVTEST and new.minor < _OLDEST_ENVTEST:
         return Step(reason=Reason.UNPUBLISHED)
     patch = _FIRST_PATCHES[tool].get(new.minor, 0)
