@@ -202,7 +202,7 @@ def test_20_kills_of_upgrades_all_recover(state):
     with Cluster.create(kubernetes="1.29", workers=1) as cluster:
         data = customers.keep_data(cluster)
         for target in ("1.30", "1.31", "1.32", "1.33", "1.34"):
-            command = ["upgrade", "cluster", target]
+            command = ["upgrade", "cluster", target, "-n", cluster.name]
             # Each run is killed in another part, at a moment that the seed picks.
             for part, most in (("the control plane", 1), ("the control plane", 3), ("Draining", 0.5), ("kubelet", 0.5)):
                 with running("anykube", *command, stderr=subprocess.PIPE) as upgrade:

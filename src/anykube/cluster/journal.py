@@ -48,6 +48,8 @@ class Change(msgspec.Struct, frozen=True):
     """The two versions between which the control plane is being upgraded."""
     snapshot: tuple[str, str] | None = None
     """The name and the id of the snapshot that is being restored."""
+    pods: tuple[str, ...] = ()
+    """Those that were Ready when the cluster was paused."""
 
     @property
     def is_of_all_nodes(self) -> bool:

@@ -24,6 +24,7 @@ from anykube.cluster.start import can_serve
 from anykube.cluster.state import ClusterState
 from anykube.config.pools import POOL_LABEL, STOPPED_LABEL
 from anykube.plan.controllers import LEADERS
+from anykube.plan.model import Manifest
 from anykube.progress import Progress
 from anykube.supervisor import protocol
 
@@ -51,7 +52,7 @@ class _Lease(msgspec.Struct):
 
 
 def pause(cluster: ClusterState) -> None:
-    cluster.journal.hold(_PAUSED)
+    cluster.journal.hold(Change("pause", failed=True, pods=tuple(ready_pods(cluster))))
     machines = cluster.supervisor.ask(protocol.Status())
     awake = [name for name, status in machines.items() if status.running and not status.paused]
     with closing(Api(cluster)) as api, ThreadPoolExecutor() as pool:
@@ -85,6 +86,26 @@ def resume(cluster: ClusterState, progress: Progress) -> None:
             for component in LEADERS:
                 _signal(cluster, running, component, "CONT")
             cluster.journal.strike(_PAUSED)
+
+
+def ready_pods(cluster: ClusterState) -> list[str]:
+    """The Ready pods on real nodes that would come back after a restart. In a pause, those from before it."""
+    if not cluster.directory.is_running():
+        return []
+    if paused := cluster.journal.find("pause"):
+        return [*paused.pods]
+    if not can_serve(cluster.record.spec, cluster.supervisor.running_machines()):
+        return []
+    pods: list[Manifest] = []
+    # Its user may have stopped the API server, and may still pause or save it.
+    with closing(Api(cluster)) as api, suppress(NotYet):
+        pods = api.get("/api/v1/pods")["items"]
+    nodes = cluster.pod_nodes()
+    return [
+        f"{pod['metadata']['namespace']}/{pod['metadata']['name']}"
+        for pod in pods
+        if pod["spec"].get("nodeName") in nodes and pod["spec"]["restartPolicy"] == "Always" and wait.is_ready(pod)
+    ]
 
 
 def _let_leaders_go_on(cluster: ClusterState, api: Api, running: list[str]) -> None:

@@ -45,6 +45,7 @@ _POLL = 0.04
 _HEALTH_POLL = 0.25
 _PROBE_TIME = 0.2
 # One failure may be a race with another component's start. Three in a row are not.
+_TRIES_FOR_A_REPLICA = 9
 _FATAL_FAILURES = 3
 _LOG_LINES = 15
 _LINE_LENGTH = 400
@@ -284,7 +285,7 @@ def workload_runs(api: Api, workload: Manifest, nodes: Collection[str], since: s
     if workload["kind"] == "DaemonSet":
         if all(node in ready and ready[node] >= since for node in nodes):
             return
-    elif ready:
+    elif ready and not any(_is_starting(pod, since) for pod in pods if pod["spec"].get("nodeName") in nodes):
         return
     for pod, container in containers:
         is_looping = container["state"].get("waiting", {}).get("reason") == "CrashLoopBackOff"
@@ -306,6 +307,14 @@ def workload_runs(api: Api, workload: Manifest, nodes: Collection[str], since: s
     if not warnings and not any(pod["spec"].get("nodeName") for pod in pods):
         raise NotYet(f"kube-scheduler has not placed {name}")
     raise NotYet(f"{name} is not ready{why}")
+
+
+def _is_starting(pod: Manifest, since: str) -> bool:
+    """Whether a pod is on its way, or still shows its state from before a time. One that is broken is neither."""
+    containers = pod["status"].get("containerStatuses", [])
+    reasons = {each["state"].get("waiting", {}).get("reason", "ContainerCreating") for each in containers}
+    has_started = containers and all(_start_of(each) >= since and "running" in each["state"] for each in containers)
+    return not has_started and reasons <= {"ContainerCreating"} and pod["status"]["phase"] != "Failed"
 
 
 def is_on_stopped_nodes(api: Api, workload: Manifest, running: Collection[str]) -> bool:
@@ -347,7 +356,9 @@ def probe_passes(api: Api, cluster: ClusterState, node: str, readiness: Readines
             case StatusProbe():
                 _has_status(api, probe)
             case _:
-                _answers(cluster, node, probe)
+                # Each try goes to any one replica, and one that does not answer yet would fail a first pod.
+                for _ in range(1 + _TRIES_FOR_A_REPLICA * (readiness.workload["spec"].get("replicas", 1) - 1)):
+                    _answers(cluster, node, probe)
     except NotYet:
         if _is_wanted(api, readiness.workload):
             raise

@@ -48,8 +48,9 @@ def scheduler(context: Context) -> Component:
     defaults = {"leaderElection": {"leaderElect": True}, **limit}
     config = replacements.with_own_config(context, stock.name, defaults)
     # With a config, the scheduler passes over the flags that the config has fields for.
-    *_, kubeconfig = (each.partition("=")[2] for each in stock.arguments if flag_name(each) == "kubeconfig")
-    config = merge(config, {"clientConnection": {"kubeconfig": kubeconfig or stock.credentials[0].path}})
+    own = replacements.wanted(context.cluster, stock.name).args
+    named = next((each.partition("=")[2] for each in reversed(own) if flag_name(each) == "kubeconfig"), "")
+    config = merge(config, {"clientConnection": {"kubeconfig": named or stock.credentials[0].path}})
     arguments = [argument for argument in stock.arguments if flag_name(argument) not in ("kubeconfig", "leader-elect")]
     return replace(
         stock, arguments=(*arguments, f"--config={_SCHEDULER_CONFIG}"), files={_SCHEDULER_CONFIG: goyaml.dump(config)}

@@ -1,21 +1,18 @@
 """Saving a cluster. What is saved is what a power cut at one moment would leave, and a running cluster goes on."""
 
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
 from dataclasses import replace as replaced
 from datetime import UTC, datetime
 from pathlib import PurePosixPath
 
 from anykube import settings
-from anykube.cluster import change, wait
-from anykube.cluster.client import Api
+from anykube.cluster import change
+from anykube.cluster.pause import ready_pods
 from anykube.cluster.snapshots import store
 from anykube.cluster.snapshots.store import About, Snapshot
-from anykube.cluster.start import can_serve
 from anykube.cluster.state import ClusterState, new_id
 from anykube.errors import ClusterError, InputError, full_disk
 from anykube.plan import etcd
-from anykube.plan.model import Manifest
 from anykube.progress import Progress
 from anykube.sandbox import trees
 from anykube.supervisor.directory import ClusterDirectory
@@ -32,7 +29,7 @@ def save(
         with progress.step(f"Saving {cluster.name} as {name}"), store.drafting(name, replace=replace) as draft:
             identity, own = new_id(), ClusterDirectory(draft / "own")
             record = replaced(
-                cluster.record, kubeconfigs=[], standby=None, cell=None, data=None, awaited_pods=_ready_pods(cluster)
+                cluster.record, kubeconfigs=[], standby=None, cell=None, data=None, awaited_pods=ready_pods(cluster)
             )
             data = draft / "data"
             if cluster.record.data:
@@ -70,22 +67,3 @@ def _require_whole(cluster: ClusterState) -> None:
         for directory in (etcd.data_directory(each) for each in node.components if each.name == "etcd"):
             if any(PurePosixPath(directory).is_relative_to(each) for each in elsewhere):
                 raise InputError(f"etcd keeps its data in {directory}, which a snapshot of {node.name} would lack")
-
-
-def _ready_pods(cluster: ClusterState) -> list[str]:
-    """The pods on real nodes that a start from the snapshot brings back."""
-    if (
-        not cluster.directory.is_running()
-        or cluster.is_paused()
-        or not can_serve(cluster.record.spec, cluster.supervisor.running_machines())
-    ):
-        return []
-    pods: list[Manifest] = []
-    with closing(Api(cluster)) as api:
-        wait.Waiter(cluster.supervisor).until("the list of pods", lambda: pods.extend(api.get("/api/v1/pods")["items"]))
-    nodes = cluster.pod_nodes()
-    return [
-        f"{pod['metadata']['namespace']}/{pod['metadata']['name']}"
-        for pod in pods
-        if pod["spec"].get("nodeName") in nodes and pod["spec"]["restartPolicy"] == "Always" and wait.is_ready(pod)
-    ]
