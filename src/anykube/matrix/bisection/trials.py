@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 import re
 from collections.abc import Callable
 from contextlib import ExitStack
@@ -132,7 +133,10 @@ def _is_bad(result: CellResult) -> bool:
 def _digest(matrix: Matrix, ends: Ends) -> str:
     """All that a stored verdict rests on, as far as it can be known: the test's settings and its files."""
     scripts = " ".join([*matrix.prepare, *matrix.provision, *matrix.setup, *matrix.command])
-    words = [*matrix.command, *re.findall(r"[\w./+@-]+", scripts)]
+    named = re.findall(r"[\w./+@-]+", scripts)
+    # Any other file that a script names may be one that it writes.
+    programs = (word for word in named if word.endswith((".sh", ".py")) or os.access(matrix.folder / word, os.X_OK))
+    words = [*matrix.command, *programs]
     files = [*map(Path, matrix.clusters), *(matrix.folder / word for word in words if len(word) < 200)]
     parts = [
         matrix,
