@@ -5,12 +5,13 @@ from contextlib import closing, suppress
 
 from anykube.cluster import addons, machines, wait
 from anykube.cluster.client import Api
-from anykube.cluster.renewal import LEADERS, Renewal
+from anykube.cluster.renewal import Renewal
 from anykube.cluster.simulated import SimulatedNodes
 from anykube.cluster.state import ClusterState
 from anykube.config.spec import ClusterSpec
 from anykube.errors import AnykubeError
 from anykube.plan.addons import kwok
+from anykube.plan.controllers import LEADERS
 from anykube.progress import Progress
 from anykube.text import counted
 
