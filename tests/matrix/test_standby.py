@@ -71,16 +71,18 @@ def test_a_binary_counts_by_its_content_and_a_mount_also_by_what_it_is(tmp_path)
     spec = spec.with_nodes([node])
 
     def changed_by_writing(path, content):
-        before = set(ingredients(spec, [], Progress()))
+        before = set(ingredients(spec, None, [], Progress()))
         (tmp_path / "draft").write_text(content)
         (tmp_path / "draft").replace(path)
-        return {part for part, _ in set(ingredients(spec.renamed("other"), [], Progress())) - before}
+        return {part for part, _ in set(ingredients(spec.renamed("other"), None, [], Progress())) - before}
 
     assert changed_by_writing(binary, "one") == changed_by_writing(binary, "two") == {str(binary)}
     assert changed_by_writing(binary, "two") == set()
     assert changed_by_writing(file, "same") == changed_by_writing(file, "same") == {str(file)}
     assert changed_by_writing(folder / "below/patch.yaml", "") == {str(folder)}
-    assert set(ingredients(spec, [], Progress())) != set(ingredients(replace(spec, bridge=True), [], Progress()))
+    assert set(ingredients(spec, None, [], Progress())) != set(
+        ingredients(replace(spec, bridge=True), None, [], Progress())
+    )
 
 
 def test_a_mounted_folder_with_too_many_files_to_compare_is_refused(tmp_path):
