@@ -74,7 +74,8 @@ def test_a_scripts_cluster_gives_its_evidence_before_the_script_deletes_it(proje
     logs = tmp_path / "report" / cell.name / "logs" / shared.name
     assert "e2e pod/too-large FailedScheduling" in (logs / "warnings.txt").read_text()
     crashed = [path.read_text() for path in logs.glob("*/pods/e2e_crashes_*/main/*.log")]
-    assert crashed and all("last words ***" in text for text in crashed)
+    # The container's next run may have begun, and not yet have said anything.
+    assert any(crashed) and all("last words ***" in text for text in crashed if text)
     assert (logs / f"{shared.name}-control-plane/kubelet.log").stat().st_size
     calls = json.loads((tmp_path / "report" / cell.name / "calls.json").read_text())["calls"]
     assert any(call["resource"] == "namespaces" and "create" in call["verbs"] for call in calls)
