@@ -72,7 +72,7 @@ def follow_plan(cluster: ClusterState, api: Api, waiter: wait.Waiter, progress: 
                 partial(wait.rolled_out, api, manifest, with_stopped_nodes=some_are_off),
                 evidence=evidence,
             )
-    for readiness in (addon.readiness for addon in plan.addons.values() if addon.readiness and plan.runs_pods):
+    for readiness in plan.readiness_checks if plan.runs_pods else ():
         wait_until_ready(cluster, api, waiter, readiness, nodes, "", progress)
     cluster.update(objects=applied)
     controllers.run(cluster, plan)
@@ -80,7 +80,7 @@ def follow_plan(cluster: ClusterState, api: Api, waiter: wait.Waiter, progress: 
 
 def wait_for_simulated(cluster: ClusterState, api: Api, waiter: wait.Waiter, nodes: Sequence[str]) -> None:
     """Wait until the add-ons that serve simulated nodes do so for the last of some, which they learn of last."""
-    for readiness in (addon.readiness for addon in cluster.plan().addons.values() if addon.readiness):
+    for readiness in cluster.plan().readiness_checks:
         for probe in (each for each in readiness.probes if isinstance(each, KubectlProbe) and nodes):
             passes = partial(wait.probe_passes, api, cluster, nodes[-1], readiness, probe)
             evidence = partial(wait.log_of_workload, api, readiness.workload)
@@ -122,8 +122,7 @@ def install(cluster: ClusterState, names: Sequence[str], progress: Progress) -> 
 
     An add-on that the cluster has already gets back the objects that were deleted.
     """
-    if cluster.record.objects is None:
-        raise cluster.supervisor.of_another_release()
+    cluster.require_digests()
     pending = tuple(optional.with_needs(parse_addons(names)))
     carry_on(cluster, Installation(pending, cluster.record.spec.addons), progress)
 

@@ -415,8 +415,7 @@ def require_control_plane(cluster: ClusterState) -> None:
 
 def _require_kwoks_node(cluster: ClusterState) -> None:
     require_control_plane(cluster)
-    if cluster.record.objects is None:
-        raise cluster.supervisor.of_another_release()
+    cluster.require_digests()
     if (first := cluster.record.spec.with_role("control-plane")[0].name) not in cluster.supervisor.running_machines():
         raise ClusterError(
             f"{first}, which runs kwok, is stopped",

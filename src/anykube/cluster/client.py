@@ -141,8 +141,13 @@ class Api:
 
 def name_of(manifest: Manifest) -> str:
     """An object's kind and name, such as `Service kube-system/kube-dns`."""
+    return f"{manifest['kind']} {qualified_name(manifest)}"
+
+
+def qualified_name(manifest: Manifest) -> str:
+    """An object's name, after its namespace if it has one."""
     metadata = manifest["metadata"]
-    return f"{manifest['kind']} {'/'.join(filter(None, (metadata.get('namespace'), metadata['name'])))}"
+    return "/".join(filter(None, (metadata.get("namespace"), metadata["name"])))
 
 
 def timestamp_now() -> str:

@@ -297,14 +297,10 @@ class Cluster:
 
         options = Options(origin, drain_timeout if drain else None, dry_run)
         require_text(kubernetes)
-        return [
-            *map(
-                str,
-                upgrade_cluster(
-                    self._state, kubernetes, options, progress or Progress(), workers=not control_plane_only
-                ),
-            )
-        ]
+        steps = upgrade_cluster(
+            self._state, kubernetes, options, progress or Progress(), workers=not control_plane_only
+        )
+        return [*map(str, steps)]
 
     def save_snapshot(self, name: str, *, replace: bool = False, progress: Progress | None = None) -> "Snapshot":
         """Save its objects, volumes, images and nodes' files as of one moment. It may be running, paused or stopped."""

@@ -306,6 +306,6 @@ class ManagedCluster(Cluster):
         from anykube.cluster import wait
 
         yield partial(wait.nodes_schedulable, names=[node], since="")
-        for readiness in filter(None, (addon.readiness for addon in self._state.plan().addons.values())):
+        for readiness in self._state.plan().readiness_checks:
             for probe in readiness.probes:
                 yield partial(wait.probe_passes, cluster=self._state, node=node, readiness=readiness, probe=probe)

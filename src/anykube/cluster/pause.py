@@ -17,7 +17,7 @@ import msgspec
 
 from anykube.cluster import exec, wait
 from anykube.cluster.bulk import Bulk, Call
-from anykube.cluster.client import Api, NotYet, timestamp_now
+from anykube.cluster.client import Api, NotYet, qualified_name, timestamp_now
 from anykube.cluster.journal import Change
 from anykube.cluster.renewal import leader_of
 from anykube.cluster.start import can_serve
@@ -102,7 +102,7 @@ def ready_pods(cluster: ClusterState) -> list[str]:
         pods = api.get("/api/v1/pods")["items"]
     nodes = cluster.pod_nodes()
     return [
-        f"{pod['metadata']['namespace']}/{pod['metadata']['name']}"
+        qualified_name(pod)
         for pod in pods
         if pod["spec"].get("nodeName") in nodes and pod["spec"]["restartPolicy"] == "Always" and wait.is_ready(pod)
     ]

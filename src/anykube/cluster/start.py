@@ -323,7 +323,7 @@ class Startup:
     def wait_for_nodes_and_addons(self) -> None:
         names = [node.name for node in self.pod_nodes]
         schedulable = partial(wait.nodes_schedulable, self.api, names, self._since)
-        checks = [addon.readiness for addon in self.plan.addons.values() if addon.readiness]
+        checks = self.plan.readiness_checks
         with self.progress.step(f"Waiting for {', '.join(check.title for check in checks) or 'the nodes'}"):
             self.waiter.until("the nodes", schedulable)
             self.progress.milestone("the nodes are Ready and untainted")

@@ -164,6 +164,11 @@ class ClusterState:
         if not self.directory.is_running():
             raise self.supervisor.not_running()
 
+    def require_digests(self) -> None:
+        """Refuse a cluster whose objects cannot follow a new plan, since an earlier release kept no list of them."""
+        if self.record.objects is None:
+            raise self.supervisor.of_another_release()
+
     def is_paused(self) -> bool:
         return bool(self.journal.find("pause")) and self.directory.is_running()
 

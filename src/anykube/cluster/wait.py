@@ -14,7 +14,7 @@ from ipaddress import ip_address
 from typing import Any
 
 from anykube.cluster import exec
-from anykube.cluster.client import Api, NotYet
+from anykube.cluster.client import Api, NotYet, qualified_name
 from anykube.cluster.state import ClusterState
 from anykube.controllers.api import UNSIMULATED_NODES
 from anykube.errors import AnykubeError, ClusterError, CommandError
@@ -45,8 +45,8 @@ _POLL = 0.04
 _HEALTH_POLL = 0.25
 _PROBE_TIME = 0.2
 # One failure may be a race with another component's start. Three in a row are not.
-_TRIES_FOR_A_REPLICA = 9
 _FATAL_FAILURES = 3
+_TRIES_FOR_A_REPLICA = 9
 _LOG_LINES = 15
 _LINE_LENGTH = 400
 
@@ -235,7 +235,7 @@ def pods_back(api: Api, names: Collection[str], nodes: Collection[str], since: s
     """Some pods have started again since a time and are Ready, and Services lead to their new addresses."""
     addresses = {}
     for pod in (pod for node in nodes for pod in api.get(f"/api/v1/pods?fieldSelector=spec.nodeName={node}")["items"]):
-        name = f"{pod['metadata']['namespace']}/{pod['metadata']['name']}"
+        name = qualified_name(pod)
         if name in names and "deletionTimestamp" not in pod["metadata"]:
             for container in pod["status"].get("containerStatuses", []):
                 if _start_of(container) < since or not container["ready"]:

@@ -345,6 +345,10 @@ class ClusterPlan:
         return [*own, *self.controllers_rights]
 
     @property
+    def readiness_checks(self) -> list[Readiness]:
+        return [addon.readiness for addon in self.addons.values() if addon.readiness]
+
+    @property
     def records(self) -> list[Manifest]:
         return [manifest for addon in self.addons.values() for manifest in addon.records]
 

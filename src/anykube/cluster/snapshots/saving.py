@@ -56,8 +56,7 @@ def copy_keys_and_images(source: ClusterDirectory, target: ClusterDirectory) -> 
 
 
 def _require_whole(cluster: ClusterState) -> None:
-    if cluster.record.objects is None:
-        raise cluster.supervisor.of_another_release()
+    cluster.require_digests()
     if not cluster.record.initialized:
         raise InputError(f"the cluster {cluster.name} has never been usable, so there is nothing to save")
     if any(each.action == "upgrade" for each in cluster.journal.changes()):

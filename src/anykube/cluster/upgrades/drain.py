@@ -7,7 +7,7 @@ from functools import partial
 from http import HTTPStatus
 
 from anykube.cluster import load, wait
-from anykube.cluster.client import Api, NotYet
+from anykube.cluster.client import Api, NotYet, qualified_name
 from anykube.cluster.state import ClusterState
 from anykube.errors import AnykubeError, ClusterError
 from anykube.plan import skew
@@ -90,7 +90,7 @@ def _evict(cluster: ClusterState, api: Api, node: str, timeout: float, progress:
             pods = api.get(
                 f"/api/v1/pods?fieldSelector=spec.nodeName={node},status.phase!=Succeeded,status.phase!=Failed"
             )["items"]
-            if at_first is None and (bare := [_name(pod) for pod in pods if _owner(pod) is None]):
+            if at_first is None and (bare := [qualified_name(pod) for pod in pods if _owner(pod) is None]):
                 progress.warn(
                     f"these pods stay on {node}, since no controller would replace them: {', '.join(bare[:10])}"
                 )
@@ -141,8 +141,8 @@ def _ask_to_go(cluster: ClusterState, api: Api, pod: Manifest) -> str:
                 answer.json() if "json" in answer.headers.get("Content-Type", "") else {"message": answer.text}
             )
             causes = [each["message"] for each in status.get("details", {}).get("causes", ())]
-            return f"the pod {_name(pod)} may not go: {' '.join(causes) or status.get('message')}"
-    return f"the pod {_name(pod)} has not ended"
+            return f"the pod {qualified_name(pod)} may not go: {' '.join(causes) or status.get('message')}"
+    return f"the pod {qualified_name(pod)} has not ended"
 
 
 def _owner(pod: Manifest) -> str | None:
@@ -157,7 +157,3 @@ def _is_of(pod: Manifest, deployments: list[Manifest]) -> bool:
         and each["spec"]["selector"]["matchLabels"].items() <= metadata.get("labels", {}).items()
         for each in deployments
     )
-
-
-def _name(pod: Manifest) -> str:
-    return f"{pod['metadata']['namespace']}/{pod['metadata']['name']}"

@@ -9,7 +9,7 @@ from http import HTTPStatus
 
 from anykube.apis import Catalogue, Resource
 from anykube.cluster import exec
-from anykube.cluster.client import Api
+from anykube.cluster.client import Api, qualified_name
 from anykube.cluster.state import ClusterState
 from anykube.plan.apiserver import AUDIT_LOGS
 from anykube.plan.model import Manifest
@@ -46,7 +46,7 @@ def warn_of(cluster: ClusterState, api: Api, old: int, new: int, progress: Progr
         facts = []
         if objects:
             fate = "were written through it, and stay" if has_heir else "can no longer be read"
-            facts.append(f"These objects {fate}: {_some(map(_name, objects))}.")
+            facts.append(f"These objects {fate}: {_some(map(qualified_name, objects))}.")
         if named := callers[key] | writers:
             facts.append(f"It was called by {_some(sorted(named))}.")
         elif verbs and not cluster.record.spec.records_calls:
@@ -72,7 +72,9 @@ def rewrite(api: Api, old: int, new: int, progress: Progress) -> None:
                 tolerate=(*range(400, 600),),
             )
             if answer.is_error and answer.status_code != HTTPStatus.NOT_FOUND:
-                progress.warn(f"the {resource.api.kind} {_name(each)} could not be stored anew: {answer.text[:300]}")
+                progress.warn(
+                    f"the {resource.api.kind} {qualified_name(each)} could not be stored anew: {answer.text[:300]}"
+                )
 
 
 def _has_heir(resource: Resource, minor: int) -> bool:
@@ -127,10 +129,6 @@ def _counted_calls(api: Api) -> dict[tuple[str, str, str], dict[str, int]]:
         labels = dict(re.findall(r'(\w+)="([^"]*)"', text))
         calls[labels["group"], labels["version"], labels["resource"]][labels["verb"]] += int(float(count))
     return calls
-
-
-def _name(stored: Manifest) -> str:
-    return "/".join(filter(None, (stored["metadata"].get("namespace"), stored["metadata"]["name"])))
 
 
 def _some(names: Iterable[str]) -> str:

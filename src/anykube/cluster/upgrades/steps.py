@@ -110,8 +110,7 @@ def upgrade_node(
 def _upgrading(cluster: ClusterState, options: Options, progress: Progress) -> Iterator["_Upgrade"]:
     with change.changing(cluster, progress):
         change.require_control_plane(cluster)
-        if cluster.record.objects is None:
-            raise cluster.supervisor.of_another_release()
+        cluster.require_digests()
         with closing(Api(cluster)) as api:
             yield _Upgrade(cluster, api, options, progress)
 
@@ -158,9 +157,8 @@ class _Upgrade:
             renewal.renew(["containerd", "kubelet", "kube-proxy"])
             renewal.until(node.name, partial(wait.nodes_schedulable, self.api, [node.name], since))
             renewal.wait_for_mirror_pods()
-        for readiness in (
-            addon.readiness for addon in cluster.plan().addons.values() if addon.readiness and cluster.plan().runs_pods
-        ):
+        plan = cluster.plan()
+        for readiness in plan.readiness_checks if plan.runs_pods else ():
             addons.wait_until_ready(cluster, self.api, self._waiter, readiness, [node.name], "", progress)
         cluster.journal.strike(unfinished)
 
