@@ -6,6 +6,7 @@ import signal
 import subprocess
 import threading
 from collections.abc import AsyncIterator, Callable, Coroutine, Iterable, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 from typing import Any, TypeVar
@@ -53,7 +54,10 @@ async def together(works: Iterable[Coroutine[Any, Any, T]]) -> list[T]:
 async def in_thread(work: Callable[[threading.Event], None]) -> None:
     """On cancellation, sets the event and waits for `work`, so that it writes nothing after the clean-up."""
     cancelled = threading.Event()
-    future = asyncio.get_running_loop().run_in_executor(None, work, cancelled)
+    # Not the loop's own pool, in which host names are looked up.
+    thread = ThreadPoolExecutor(1)
+    future = asyncio.get_running_loop().run_in_executor(thread, work, cancelled)
+    thread.shutdown(wait=False)
     try:
         await asyncio.shield(future)
     except asyncio.CancelledError:

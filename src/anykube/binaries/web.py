@@ -5,6 +5,7 @@ import hashlib
 import io
 import json
 import re
+from collections import defaultdict
 from collections.abc import Awaitable, Callable, Mapping
 from functools import partial
 from pathlib import Path, PurePosixPath
@@ -21,6 +22,8 @@ from anykube.redaction import redact
 
 MAX_DOWNLOAD = 1 << 30
 MAX_TEXT = 1 << 20
+# Dozens of new connections at once overflow some resolvers, and each lost lookup costs 5 s.
+_REQUESTS_TO_A_HOST = 6
 _PAUSES = (0.25, 1.0)
 _ABSENT = (403, 404, 410)  # Storage buckets answer 403 for a file that they lack.
 _PASSING = (408, 429, 500, 502, 503, 504)
@@ -66,6 +69,7 @@ class Web:
     def __init__(self, client: httpx.AsyncClient, progress: Progress) -> None:
         self._client = client
         self._progress = progress
+        self._turns: dict[str, asyncio.Semaphore] = defaultdict(partial(asyncio.Semaphore, _REQUESTS_TO_A_HOST))
 
     async def text(self, url: str) -> str:
         body = io.BytesIO()
@@ -115,7 +119,10 @@ class Web:
         pauses = list(_PAUSES)
         while True:
             try:
-                async with self._client.stream("GET", url, headers=headers) as response:
+                async with (
+                    self._turns[httpx.URL(url).host],
+                    self._client.stream("GET", url, headers=headers) as response,
+                ):
                     if response.status_code == 200:
                         await receive(response)
                         return

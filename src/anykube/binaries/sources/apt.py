@@ -186,6 +186,7 @@ async def _configure(suite: _Suite, state: Path) -> None:
         "Dir::State": state,
         "Dir::State::status": state / "status",
         "Dir::Cache": state / "cache",
+        "Dir::Cache::srcpkgcache": "",
         "Dir::Log": state,
         "APT::Architecture": suite.arch,
         "APT::Architectures": suite.arch,

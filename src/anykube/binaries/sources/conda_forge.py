@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+import time
 from collections import defaultdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
@@ -29,6 +30,9 @@ _LIBRARIES: dict[str, Layout] = {
 }
 _SUBDIRS: dict[str, Literal["linux-64", "linux-aarch64"]] = {"amd64": "linux-64", "arm64": "linux-aarch64"}
 _INDEX_TIMEOUT = 120
+_INDEX_LIFETIME = 30
+# A run first looks a version up and then fetches it, and reading even a cached index takes a second.
+_recent: dict[tuple[Path, str, str], tuple[float, list["RepoDataRecord"]]] = {}
 
 
 class CondaForge(Source):
@@ -109,13 +113,21 @@ class CondaForge(Source):
         return fitting[-1]
 
     async def _records(self) -> list["RepoDataRecord"]:
-        self._index = self._index or asyncio.create_task(_query(self._arch))
+        self._index = self._index or asyncio.create_task(_recent_index(self._arch))
         return await asyncio.shield(self._index)
 
 
 def _companions(recipe: Recipe, arch: str) -> dict[str, Layout]:
     subdir = _SUBDIRS[arch]
     return {spec.format(subdir=subdir): layout for spec, layout in recipe.conda_companions.items()}
+
+
+async def _recent_index(arch: str) -> list["RepoDataRecord"]:
+    key = settings.cache_dir(), options.conda_channel(), arch
+    if key not in _recent or time.monotonic() > _recent[key][0]:
+        records = await _query(arch)
+        _recent[key] = time.monotonic() + _INDEX_LIFETIME, records
+    return _recent[key][1]
 
 
 async def _query(arch: str) -> list["RepoDataRecord"]:
