@@ -111,7 +111,7 @@ def _copy(content: IO[bytes], target: Path, room: int, archive: Path) -> int:
 def _unpack_conda(archive: Path, layout: Layout, root: Path, _cancelled: threading.Event) -> None:
     tree = archive.with_suffix(".tree")
     _extract_conda(archive, tree)
-    for path in tree.rglob("*"):
+    for path in {path for pattern in layout for path in tree.glob(pattern)}:
         inside = path.is_file() and path.resolve().is_relative_to(tree)
         if inside and (target := _place(str(path.relative_to(tree)), layout, root)):
             target.hardlink_to(path.resolve())

@@ -228,7 +228,10 @@ def _finish_interrupted(cluster: ClusterState, progress: Progress) -> None:
     for change in journal.interrupted():
         if change.is_of_all_nodes:
             progress.note(f"Finishing the {change.action} of {cluster.name}, which was interrupted")
-            _stop_cluster(cluster) if change.action == "stop" else _start_cluster(cluster, progress)
+            if change.action == "stop":
+                _stop_cluster(cluster)
+            else:
+                _start_cluster(cluster, progress)
     if not (journal.interrupted() and cluster.directory.is_running()):
         return
 

@@ -3,7 +3,6 @@
 import os
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 
 import msgspec
@@ -65,7 +64,7 @@ def pin_for_cell(spec: ClusterSpec, progress: Progress, origin: Origin) -> Pinne
         progress.note(said)
     network = spec.networking.shared_network
     spec = (
-        replace(spec, records_calls=True, disposable=True)
+        spec.for_a_cell()
         .with_version(version)
         .with_runtime_mode(terms.runtime_mode)
         .with_bridge(terms.bridge)
@@ -86,7 +85,7 @@ def fit_to_cell(saved: ClusterSpec, snapshot: str) -> ClusterSpec:
             f"the snapshot {snapshot} runs {saved.kubernetes}, and this cell is for {terms.kubernetes}",
             remedy="Save one for each version, as the matrix file's `provision` does.",
         )
-    return replace(saved, records_calls=True, disposable=True).with_host_ports(terms.host_ports)
+    return saved.for_a_cell().with_host_ports(terms.host_ports)
 
 
 def is_at_hand(cluster: ManagedCluster) -> bool:

@@ -19,17 +19,15 @@ from anykube.cluster import exec, wait
 from anykube.cluster.bulk import Bulk, Call
 from anykube.cluster.client import Api, NotYet, qualified_name, timestamp_now
 from anykube.cluster.journal import Change
-from anykube.cluster.renewal import leader_of
 from anykube.cluster.start import can_serve
 from anykube.cluster.state import ClusterState
 from anykube.config.pools import POOL_LABEL, STOPPED_LABEL
-from anykube.plan.controllers import LEADERS
+from anykube.plan.controllers import LEADER_LEASES, LEADERS, NODE_LEASES
 from anykube.plan.model import Manifest
 from anykube.progress import Progress
 from anykube.supervisor import protocol
 
 _PAUSED = Change("pause", failed=True)
-_LEASES = "/apis/coordination.k8s.io/v1/namespaces/{}/leases"
 _RENEWAL_TIME = 3
 _POLL = 0.01
 _MARK = "anykube.io/resumed"
@@ -119,7 +117,7 @@ def _let_leaders_go_on(cluster: ClusterState, api: Api, running: list[str]) -> N
             Call("PATCH", f"/api/v1/nodes/{node}", {"metadata": {"annotations": {_MARK: mark}}}) for node in nodes
         )
     for component in LEADERS if len(cluster.record.spec.with_role("control-plane")) > 1 else ():
-        leader = leader_of(api, f"{_LEASES.format('kube-system')}/{component}").partition("_")[0]
+        leader = wait.leader_of(api, f"{LEADER_LEASES}/{component}").partition("_")[0]
         _signal(cluster, {leader} & {*running}, component, "CONT")
         _wait_for_a_renewal(api, component)
 
@@ -128,7 +126,7 @@ def _wait_for_leases(bulk: Bulk, nodes: set[str], timeout_factor: float) -> None
     """Wait until the nodes' leases are less than half run out, or no more of them come."""
     fewest, since = len(nodes) + 1, time.monotonic()
     while time.monotonic() < since + _NODES_TIME * timeout_factor:
-        leases, now = bulk.items(_LEASES.format("kube-node-lease"), _Lease), datetime.now(UTC)
+        leases, now = bulk.items(NODE_LEASES, _Lease), datetime.now(UTC)
         stale = [
             each
             for each in leases
@@ -146,7 +144,7 @@ def _wait_for_a_renewal(api: Api, component: str) -> None:
     """Return just after a leader has renewed its lease, or soon if it has none."""
 
     def renewed_at() -> object:
-        answer = api.request("GET", f"{_LEASES.format('kube-system')}/{component}", tolerate=HTTPStatus.NOT_FOUND)
+        answer = api.request("GET", f"{LEADER_LEASES}/{component}", tolerate=HTTPStatus.NOT_FOUND)
         return answer.json().get("spec", {}).get("renewTime")
 
     deadline = time.monotonic() + _RENEWAL_TIME

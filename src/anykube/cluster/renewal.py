@@ -1,16 +1,13 @@
 """Bringing the components of a running node in line with a changed plan, one at a time. Each step is safe to repeat."""
 
-import socket
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from functools import partial
-from http import HTTPStatus
 
 from anykube.cluster import exec, load, machines, wait
 from anykube.cluster.client import Api, NotYet
 from anykube.cluster.state import ClusterState
 from anykube.plan.controllers import LEADERS, leader_locks
-from anykube.plan.etcd import HEALTH
 from anykube.plan.model import Component, NodePlan
 from anykube.plan.static_pods import MANIFESTS
 from anykube.progress import Progress
@@ -83,7 +80,7 @@ class Renewal:
 
     def _etcd_is_back(self) -> None:
         try:
-            etcd_is_healthy(self._cluster, self._node.name)
+            wait.etcd_is_healthy(self._cluster, self._node.name)
         except NotYet:
             # kubelet calls the API before it starts the pod. A server without etcd would hold each call for 30 s.
             self._run("kill -KILL $(pidof kube-apiserver) 2>/dev/null || true")
@@ -91,7 +88,7 @@ class Renewal:
 
     def _works(self, component: Component) -> None:
         if component.name == "etcd":
-            etcd_is_healthy(self._cluster, self._node.name)
+            wait.etcd_is_healthy(self._cluster, self._node.name)
         elif component.name == "kube-apiserver":
             wait.api_server_up(self._api, self._cluster, self._node)
 
@@ -116,10 +113,10 @@ class Renewal:
             yield
             return
         locks = [path for path in leader_locks(self._node.version.minor) if path.endswith(component.name)]
-        holder, processes = leader_of(self._api, locks[0]), self._run(f"pidof {component.name} || true")
+        holder, processes = wait.leader_of(self._api, locks[0]), self._run(f"pidof {component.name} || true")
         yield
         has_ended = processes != self._run(f"pidof {component.name} || true")
-        if has_ended and holder.startswith(f"{self._node.name}_") and leader_of(self._api, locks[0]) == holder:
+        if has_ended and holder.startswith(f"{self._node.name}_") and wait.leader_of(self._api, locks[0]) == holder:
             for path in locks:
                 self._waiter.until("the last leader's lease to go", partial(self._api.delete, path))
 
@@ -129,25 +126,6 @@ class Renewal:
     def _warn_of(self, edited: list[str]) -> None:
         for path in edited:
             self._progress.warn(f"you have changed {path} on {self._node.name}, so it does not get its new content")
-
-
-def leader_of(api: Api, lease: str) -> str:
-    """Who holds a lease, or nothing if nobody does or the API does not say."""
-    with suppress(NotYet):
-        answer = api.request("GET", lease, tolerate=HTTPStatus.NOT_FOUND)
-        return str(answer.json().get("spec", {}).get("holderIdentity") or "")
-    return ""
-
-
-def etcd_is_healthy(cluster: ClusterState, node: str) -> None:
-    """A member has a leader, and has caught up with it."""
-    with cluster.supervisor.socket_in(node, socket.AF_INET, socket.SOCK_STREAM) as connection, suppress(OSError):
-        connection.settimeout(3 * cluster.supervisor.setup.timeout_factor)
-        connection.connect(HEALTH)
-        connection.sendall(b"GET /health HTTP/1.0\r\n\r\n")
-        if connection.recv(64)[9:12] == b"200":
-            return
-    raise NotYet("it does not say that it is healthy")
 
 
 def _manifest(component: Component) -> str:

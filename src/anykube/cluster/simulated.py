@@ -15,11 +15,11 @@ from anykube.config.pools import POOL_LABEL, STOPPED_LABEL
 from anykube.controllers.api import UNSIMULATED_NODES
 from anykube.plan import simulated
 from anykube.plan.addons import kwok
+from anykube.plan.controllers import NODE_LEASES
 from anykube.supervisor import protocol
 
 NODES = "/api/v1/nodes"
 _POLL = 0.1
-_LEASES = "/apis/coordination.k8s.io/v1/namespaces/kube-node-lease/leases"
 
 
 class _Entry(msgspec.Struct):
@@ -66,7 +66,7 @@ class SimulatedNodes:
     def release_leases(self) -> None:
         """Delete the leases of a kwok that has ended, so that any lease is a sign of the next one."""
         managed = {each.name for each in self._api.metadata(f"{NODES}?labelSelector={kwok.SELECTOR}")}
-        self._api.send(Call("DELETE", f"{_LEASES}/{name}") for name in managed & self._leases())
+        self._api.send(Call("DELETE", f"{NODE_LEASES}/{name}") for name in managed & self._leases())
 
     def register(self) -> list[str]:
         """Make the Nodes that the spec has and the API lacks, and return their names."""
@@ -84,7 +84,7 @@ class SimulatedNodes:
         names = {*names} - {each.name for each in self._api.metadata(UNSIMULATED_NODES)}
         self._api.send(Call("DELETE", f"{NODES}/{name}") for name in names)
         self._api.send(Call("DELETE", f"{pod.path_of_pod}?gracePeriodSeconds=0") for pod in self._pods_on(names))
-        self._api.send(Call("DELETE", f"{_LEASES}/{name}") for name in self._leases() & {*names})
+        self._api.send(Call("DELETE", f"{NODE_LEASES}/{name}") for name in self._leases() & {*names})
 
     def stop(self, name: str) -> None:
         """Take a node from kwok, and do at once what the node controller would do after its grace period."""
@@ -152,7 +152,7 @@ class SimulatedNodes:
         return self._api.items(f"{NODES}?labelSelector={POOL_LABEL}&{_named(only)}", _Object)
 
     def _leases(self, only: str | None = None) -> set[str]:
-        return {each.name for each in self._api.metadata(f"{_LEASES}?{_named(only)}")}
+        return {each.name for each in self._api.metadata(f"{NODE_LEASES}?{_named(only)}")}
 
     def _pods_on(self, nodes: Collection[str]) -> list[_Object]:
         selector = f"spec.nodeName={next(iter(nodes))}" if len(nodes) == 1 else ""

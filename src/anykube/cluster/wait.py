@@ -19,6 +19,7 @@ from anykube.cluster.state import ClusterState
 from anykube.controllers.api import UNSIMULATED_NODES
 from anykube.errors import AnykubeError, ClusterError, CommandError
 from anykube.plan.apiserver import admission_needs
+from anykube.plan.etcd import HEALTH
 from anykube.plan.model import (
     Component,
     DnsProbe,
@@ -178,6 +179,25 @@ def api_server_up(api: Api, cluster: ClusterState, node: NodePlan) -> None:
     server = (cluster.record.network.address_of(node.spec), API_PORT)
     if not is_healthy(connection, server, "/readyz", timeout=3 * supervisor.setup.timeout_factor, tls=api.tls):
         raise NotYet("it does not say that it is ready")
+
+
+def leader_of(api: Api, lease: str) -> str:
+    """Who holds a lease, or nothing if nobody does or the API does not say."""
+    with suppress(NotYet):
+        answer = api.request("GET", lease, tolerate=HTTPStatus.NOT_FOUND)
+        return str(answer.json().get("spec", {}).get("holderIdentity") or "")
+    return ""
+
+
+def etcd_is_healthy(cluster: ClusterState, node: str) -> None:
+    """A member has a leader, and has caught up with it."""
+    with cluster.supervisor.socket_in(node, socket.AF_INET, socket.SOCK_STREAM) as connection, suppress(OSError):
+        connection.settimeout(3 * cluster.supervisor.setup.timeout_factor)
+        connection.connect(HEALTH)
+        connection.sendall(b"GET /health HTTP/1.0\r\n\r\n")
+        if connection.recv(64)[9:12] == b"200":
+            return
+    raise NotYet("it does not say that it is healthy")
 
 
 def listens(cluster: ClusterState, node: str, proxy: Component) -> None:

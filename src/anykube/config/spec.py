@@ -231,6 +231,10 @@ class ClusterSpec:
     def with_runtime_mode(self, mode: str | None) -> Self:
         return self if mode is None else replace(self, runtime_mode=parse_runtime_mode(mode))
 
+    def for_a_cell(self) -> Self:
+        """As a cell of `anykube test` has it, which reports its API calls and throws it away."""
+        return replace(self, records_calls=True, disposable=True)
+
     def with_bridge(self, wanted: bool | None) -> Self:
         return self if wanted is None else replace(self, bridge=wanted)
 

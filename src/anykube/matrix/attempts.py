@@ -19,7 +19,6 @@ from anykube.binaries.supply import provide_only
 from anykube.cluster import (
     ManagedCluster,
     Pinned,
-    Prepared,
     Starter,
     cell,
     enclosing,
@@ -31,9 +30,10 @@ from anykube.cluster import (
     standby,
 )
 from anykube.config.matrix import Load, Matrix
-from anykube.errors import AnykubeError, ClusterError, DiskFullError, InputError, full_disk
+from anykube.errors import AnykubeError, ClusterError, DiskFullError, full_disk
 from anykube.matrix.cells import Cell
 from anykube.matrix.command import Echo, Watch, describe_end, run_command
+from anykube.matrix.early import EarlyStarts
 from anykube.matrix.evidence import Evidence
 from anykube.matrix.origins import Origin
 from anykube.matrix.reports.cases import collect_junit
@@ -64,6 +64,7 @@ class Shared:
     retain: bool
     standby: bool
     stop: threading.Event
+    early: EarlyStarts
     full_disks: list[DiskFullError]
     """The full disks that cells have met so far."""
 
@@ -113,8 +114,9 @@ class _AttemptRun:
         with self._at_end:
             try:
                 if not self._matrix.no_cluster:
-                    cluster = self._claim_standby() or self._reserve_cluster()
-                    self._start(cluster)
+                    usable = self._take_early_cluster() or self._claim_standby()
+                    cluster = usable or self._reserve_cluster()
+                    self._start(cluster, is_usable=usable is not None)
                     notes = self._at_end.enter_context(network_policy.holding_notes(cluster))
                 scratch = self._make_scratch(cluster)
                 collect = self._watch_artifacts()
@@ -132,6 +134,7 @@ class _AttemptRun:
                 self._check_policies(cluster, notes, scratch)
             self._keep_calls(scratch)
             if result.outcome == "passed":
+                self._shared.early.on_pass()
                 self._evidence.discard_logs()
             else:
                 self._keep_logs()
@@ -152,33 +155,29 @@ class _AttemptRun:
             self._result.standby, self._result.snapshot = True, slot.snapshot
         return cluster
 
+    def _take_early_cluster(self) -> ManagedCluster | None:
+        with self._timing("cluster_seconds"):
+            reserved = self._shared.early.take(self._ready.origin, self._at_end, self._progress)
+        self._result.snapshot = reserved.snapshot if reserved else None
+        return reserved.cluster if reserved else None
+
     def _reserve_cluster(self) -> ManagedCluster:
-        # What a standby cluster does not need before the command is imported late.
-        from anykube.cluster import reserve
-
-        def reserved(prepared: Prepared) -> ManagedCluster:
-            cluster = self._at_end.enter_context(reserve(prepared, self._progress, make=self._ready.pinned.make))
-            self._result.snapshot = prepared.snapshot.name if prepared.snapshot else None
-            return cluster
-
-        origin = self._ready.origin
-        if provisioned := origin.provisioned():
-            try:
-                return reserved(origin.prepared(provisioned))
-            except InputError as error:
-                self._progress.warn(f"{error.message}, so the cluster is provisioned anew")
-        return reserved(origin.unprovisioned)
+        self._result.cluster_seconds = None
+        cluster, self._result.snapshot = self._ready.origin.reserve(
+            self._at_end, self._progress, self._ready.pinned.make
+        )
+        return cluster
 
     def _note_packages(self, cluster: ManagedCluster) -> None:
         self._result.packages = {
             name: PackageUsed(used.version, used.source) for name, used in cluster.packages.items()
         }
 
-    def _start(self, cluster: ManagedCluster) -> None:
+    def _start(self, cluster: ManagedCluster, *, is_usable: bool) -> None:
         self._note_packages(cluster)
         self._directory.mkdir(parents=True, exist_ok=True)
         self._evidence.add(cluster, is_own=True)
-        if not self._result.standby:
+        if not is_usable:
             with self._timing("cluster_seconds"):
                 cluster.first_start(self._progress)
         cluster.assign_to_cell(self._id, cell.qualified(self._ready.network, self._id))
@@ -293,6 +292,7 @@ class _AttemptRun:
         result, command, timeout = self._result, self._matrix.command, self._ready.cell.settings.timeout
         self._progress.note("Running the test command")
         require_program(command[0], variables.get("PATH"), workspace)
+        self._shared.early.on_command(self._ready.pinned)
         with self._timing("command_seconds"):
             status = run_command(start(variables, workspace), command, self._watch("output.log"), timeout)
         self._progress.check()

@@ -5,12 +5,12 @@ import hashlib
 import json
 import os
 import re
-from collections.abc import Iterator, Mapping
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import msgspec
 
@@ -27,6 +27,12 @@ if TYPE_CHECKING:
     from anykube.cluster import StoredSnapshot
 
 _MOST_FILES = 100_000
+
+
+class Reserved(NamedTuple):
+    cluster: ManagedCluster
+    snapshot: str | None
+    """The name of the snapshot that it comes from."""
 
 
 class Origin:
@@ -60,10 +66,21 @@ class Origin:
                     return found
         return None
 
-    def prepared(self, provisioned: "StoredSnapshot | None") -> Prepared:
-        if not provisioned:
-            return self.unprovisioned
-        return prepare_cluster(for_a_cell(provisioned.spec), name=f"test-{new_id()}", snapshot=provisioned)
+    def reserve(self, stack: ExitStack, progress: Progress, make: Callable[[Progress], None]) -> Reserved:
+        """A cluster that has not started, and is deleted when `stack` is closed."""
+        # What a standby cluster does not need before the command is imported late.
+        from anykube.cluster import reserve
+
+        def reserved(prepared: Prepared) -> Reserved:
+            cluster = stack.enter_context(reserve(prepared, progress, make=make))
+            return Reserved(cluster, prepared.snapshot.name if prepared.snapshot else None)
+
+        if saved := self.provisioned():
+            try:
+                return reserved(prepare_cluster(for_a_cell(saved.spec), name=f"test-{new_id()}", snapshot=saved))
+            except InputError as error:
+                progress.warn(f"{error.message}, so the cluster is provisioned anew")
+        return reserved(self.unprovisioned)
 
     def slot(self) -> standby.Slot | None:
         """Where its standby is. There is none before `provision` has run."""
@@ -97,7 +114,7 @@ class Origin:
 
 def for_a_cell(spec: ClusterSpec) -> ClusterSpec:
     # Each attempt makes its cluster the first on a network of its own.
-    return replace(spec, records_calls=True, disposable=True, networking=replace(spec.networking, shared_network=None))
+    return replace(spec.for_a_cell(), networking=replace(spec.networking, shared_network=None))
 
 
 def _files(matrix: Matrix) -> Iterator[Path]:

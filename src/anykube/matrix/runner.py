@@ -4,7 +4,7 @@ import os
 import shutil
 import threading
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
@@ -22,13 +22,14 @@ from anykube.errors import AnykubeError, DiskFullError, InputError, full_disk
 from anykube.matrix.attempts import INTERRUPTED, ReadyCell, Shared, run_cell
 from anykube.matrix.cells import Cell, settings_of, settings_of_cluster
 from anykube.matrix.command import GRACE, Watch
+from anykube.matrix.early import EarlyStarts
 from anykube.matrix.origins import Origin, for_a_cell
 from anykube.matrix.reports import write_reports
 from anykube.matrix.reports.directory import PREPARE_LOG, Reserve, make_room
 from anykube.matrix.results import CellResult, RunResult
 from anykube.matrix.scratch import clear_abandoned, scratch_directory
 from anykube.matrix.steps import ScriptError, filled_in, run_scripts
-from anykube.matrix.watching import Watcher
+from anykube.matrix.watching import Watcher, in_background
 from anykube.progress import Silent
 from anykube.scrubbing import scrub_file
 
@@ -67,11 +68,13 @@ class Run:
         self._request = request
         self._watcher = watcher
         self._stop = threading.Event()
+        self._early = EarlyStarts(request.side_by_side, self._stop)
         self._running: set[Future[None]] = set()
         self._ended: list[CellResult] = []
         self._origins: list[Origin] = []
         self.full_disks: list[DiskFullError] = []
         """The full disks that were met. After one, the reports lack something, whatever they say of the cells."""
+        self.failed_prepare: ScriptError | None = None
 
     def run(self) -> None:
         start = time.monotonic()
@@ -95,10 +98,12 @@ class Run:
                     request.retain,
                     request.standby,
                     self._stop,
+                    self._early,
                     self.full_disks,
                 )
                 self._run_cells(shared, [*ready])
         except ScriptError as error:
+            self.failed_prepare = error
             self._watcher.progress.warn(str(error))
             for cell in self.result.cells:
                 cell.outcome, cell.reason, cell.timed_out = "error", str(error), error.timed_out
@@ -106,6 +111,7 @@ class Run:
             self._stop.set()
             self.result.seconds = round(time.monotonic() - start, 2)
             with background:
+                background.callback(self._early.close, self._watcher.progress)
                 if self._running:
                     # Also before the wait, since a second Ctrl-C ends us at once.
                     self._record(final=True)
@@ -186,7 +192,7 @@ class Run:
                 pinned, origin = replace(pinned, spec=own), Origin(matrix, cell, own, base, environment)
                 self._origins.append(origin)
                 if not (matrix.no_cluster or self._has_standby(origin)):
-                    origin.prepared(None)
+                    _ = origin.unprovisioned  # Planning checks the config.
                 if self._request.standby:
                     standby.require_possible(own)
             except AnykubeError as error:
@@ -229,9 +235,12 @@ class Run:
                 ready.result.outcome, ready.result.reason = "error", INTERRUPTED
             self._record()
             for ready in starting:
-                self._running.add(_in_background(partial(self._run_cell, shared, ready)))
+                self._running.add(in_background(partial(self._run_cell, shared, ready)))
             if waiting and not self._has_standby(waiting[0].origin):
-                _in_background(partial(_prefetch, waiting[0], has_cluster=not self._request.matrix.no_cluster))
+                has_cluster = not self._request.matrix.no_cluster
+                in_background(partial(_prefetch, waiting[0], has_cluster=has_cluster))
+                if has_cluster and not self._request.standby:
+                    self._early.expect(waiting[0].origin, waiting[0].pinned)
             ended, self._running = wait(self._running, return_when=FIRST_COMPLETED)
             for cell in ended:
                 cell.result()
@@ -289,21 +298,6 @@ def _prefetch(ready: ReadyCell, *, has_cluster: bool) -> None:
             ready.pinned.make(Silent())
             if has_cluster:
                 fetch_packages(ready.origin.unprovisioned.plan, ready.origin.unprovisioned.preflight.host, Silent())
-
-
-def _in_background(work: Callable[[], None]) -> Future[None]:
-    """Runs `work` in a daemon thread. Python waits for a pool's threads, and Ctrl-C must not wait for a download."""
-    future: Future[None] = Future()
-
-    def run() -> None:
-        try:
-            work()
-            future.set_result(None)
-        except BaseException as error:
-            future.set_exception(error)
-
-    threading.Thread(target=run, daemon=True).start()
-    return future
 
 
 def _report_directory(wanted: Path | None, started: datetime) -> Path:

@@ -1,13 +1,16 @@
-"""How a run tells what its cells are doing, without knowing who watches."""
+"""How a run tells what its cells are doing, without knowing who watches, and how their threads start and end."""
 
 import threading
 from collections.abc import Callable, Iterator
+from concurrent.futures import Future
 from contextlib import AbstractContextManager, contextmanager
-from typing import Protocol
+from typing import Protocol, TypeVar
 
 from anykube.matrix.command import Echo
 from anykube.matrix.results import CellResult
 from anykube.progress import Progress
+
+T = TypeVar("T")
 
 
 class Watcher(Protocol):
@@ -56,3 +59,17 @@ class Interruptible(Progress):
 
     def warn(self, message: str) -> None:
         self._progress.warn(message)
+
+
+def in_background(work: Callable[[], T]) -> Future[T]:
+    """Runs `work` in a daemon thread. Python waits for a pool's threads, and Ctrl-C must not wait for a download."""
+    future: Future[T] = Future()
+
+    def run() -> None:
+        try:
+            future.set_result(work())
+        except BaseException as error:
+            future.set_exception(error)
+
+    threading.Thread(target=run, daemon=True).start()
+    return future

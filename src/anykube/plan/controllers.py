@@ -9,6 +9,8 @@ from anykube.plan.model import PKI, Certificate, Component, Kubeconfig, Stage, a
 from anykube.plan.network import API_PORT, url
 from anykube.plan.patching.patcher import merge
 
+LEADER_LEASES = "/apis/coordination.k8s.io/v1/namespaces/kube-system/leases"
+NODE_LEASES = "/apis/coordination.k8s.io/v1/namespaces/kube-node-lease/leases"
 LEADERS = ("kube-controller-manager", "kube-scheduler")
 
 _SCHEDULER_CONFIG = "/etc/kubernetes/scheduler-config.yaml"
@@ -59,7 +61,7 @@ def scheduler(context: Context) -> Component:
 
 def leader_locks(minor: int) -> list[str]:
     """The paths of the objects in which the two note their leader. Until 1.20, each has Endpoints beside its Lease."""
-    collections = ["/apis/coordination.k8s.io/v1/namespaces/kube-system/leases"]
+    collections = [LEADER_LEASES]
     collections += ["/api/v1/namespaces/kube-system/endpoints"] if minor < 20 else []
     return [f"{each}/{name}" for each in collections for name in LEADERS]
 

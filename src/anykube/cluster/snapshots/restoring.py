@@ -17,10 +17,10 @@ from anykube.binaries.supply import obtain
 from anykube.cluster import create, exec, machines, start, wait
 from anykube.cluster.journal import Change
 from anykube.cluster.record import PackageUsed
-from anykube.cluster.renewal import etcd_is_healthy
 from anykube.cluster.snapshots.saving import copy_keys_and_images
 from anykube.cluster.snapshots.store import StoredSnapshot, directory_of
 from anykube.cluster.state import ClusterState
+from anykube.cluster.wait import etcd_is_healthy
 from anykube.errors import ClusterError, InputError, full_disk
 from anykube.files import write_atomically
 from anykube.plan import etcd

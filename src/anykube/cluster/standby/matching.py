@@ -50,7 +50,7 @@ def ingredients(
     for device in spec.devices:
         yield device, _digest(sorted((str(path), number) for path, number in devices_at(Path(device)).items()))
     mounted = mounted_paths(spec)
-    for path in sorted({*mounted, *(own.binary for own in _own(spec) if own.binary), host.ca_bundle or ""} - {""}):
+    for path in sorted({*own_paths(spec), host.ca_bundle or ""} - {""}):
         yield path, _digest(_state(Path(path), is_mounted=path in mounted))
 
 
@@ -63,6 +63,11 @@ def obstacle(standby: ClusterState, spec: ClusterSpec, snapshot: str | None, pro
         if made_of.get(part) != digest:
             return f"{part} has changed since it started"
     return None
+
+
+def own_paths(spec: ClusterSpec) -> set[str]:
+    """The user's files that a cluster mounts or runs."""
+    return {*mounted_paths(spec), *(own.binary for own in _own(spec) if own.binary)}
 
 
 def mounted_paths(spec: ClusterSpec) -> set[str]:

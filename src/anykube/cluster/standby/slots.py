@@ -20,7 +20,7 @@ import msgspec
 from anykube import settings
 from anykube.cluster.delete import delete
 from anykube.cluster.managed import ManagedCluster
-from anykube.cluster.standby.matching import files_of_mount, mounted_paths, obstacle
+from anykube.cluster.standby.matching import files_of_mount, mounted_paths, obstacle, own_paths
 from anykube.cluster.state import ClusterState, new_id
 from anykube.config.spec import ClusterSpec
 from anykube.config.units import parse_time_limit
@@ -136,8 +136,7 @@ def idle_time() -> float:
 def require_possible(spec: ClusterSpec) -> None:
     """Refuse a cluster that cannot wait on standby. `spec` must have exact versions."""
     idle_time()
-    ports = [spec.networking.api_port, *(port.host_port for node in spec.nodes for port in node.ports)]
-    if fixed := next(filter(None, ports), None):
+    if fixed := _fixed_port(spec):
         raise InputError(
             f"--standby does not go with the fixed host port {fixed}, which a standby would keep from other clusters",
             remedy="Leave the port out of the config, and a free one is picked.",
@@ -146,6 +145,18 @@ def require_possible(spec: ClusterSpec) -> None:
         files_of_mount(Path(path))
     if os.geteuid() != 0:
         _require_unattended_start(spec.oldest_minor)
+
+
+def is_self_contained(spec: ClusterSpec) -> bool:
+    """Whether a cluster can start unattended, and shares no port, file or device with whatever else runs."""
+    if _fixed_port(spec) or spec.host_ports or spec.devices or own_paths(spec):
+        return False
+    try:
+        if os.geteuid() != 0:
+            _require_unattended_start(spec.oldest_minor)
+    except (InputError, ClusterError):
+        return False
+    return True
 
 
 def order(slots: Iterable[Slot], *, prefix: str) -> None:
@@ -177,6 +188,11 @@ def order(slots: Iterable[Slot], *, prefix: str) -> None:
             start_new_session=True,
             check=True,
         )
+
+
+def _fixed_port(spec: ClusterSpec) -> int | None:
+    ports = [spec.networking.api_port, *(port.host_port for node in spec.nodes for port in node.ports)]
+    return next(filter(None, ports), None)
 
 
 def _require_unattended_start(minor: int) -> None:

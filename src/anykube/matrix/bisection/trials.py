@@ -95,9 +95,9 @@ class Trials:
         self.runs += 1
         if run.full_disks:
             raise run.full_disks[0]
+        if run.failed_prepare:
+            raise AnykubeError(str(run.failed_prepare), remedy="Fix that, and run the same command to go on.")
         results = run.result.cells
-        if (results[0].reason or "").startswith("prepare failed"):
-            raise AnykubeError(str(results[0].reason), remedy="Fix that, and run the same command to go on.")
         trial.report, trial.kubernetes = str(report), results[0].kubernetes
         if any(map(_is_bad, results)):
             trial.has_failed = True

@@ -9,6 +9,7 @@ from functools import partial
 from anykube import settings
 from anykube.cluster import Api, ManagedCluster, Node, NotYet
 from anykube.errors import ClusterError, CommandError
+from anykube.plan.controllers import NODE_LEASES
 from anykube.plan.network import API_PORT
 from anykube.sandbox.balancer import is_healthy
 from anykube.testing.faults.processes import shell
@@ -92,6 +93,6 @@ def _signs_of_cluster(cluster: ManagedCluster) -> Iterator[Sign]:
 
 
 def _renews_its_lease(node: str, api: Api) -> None:
-    lease = api.get(f"/apis/coordination.k8s.io/v1/namespaces/kube-node-lease/leases/{node}")
+    lease = api.get(f"{NODE_LEASES}/{node}")
     if datetime.now(UTC) - datetime.fromisoformat(lease["spec"]["renewTime"]) > _FRESH_LEASE:
         raise NotYet(f"{node} has not renewed its lease")
