@@ -19,7 +19,9 @@ def fetch(pins: list[Pin], progress: Progress) -> list[Package]:
     async def fetch_all() -> list[Package]:
         async with open_sources(progress) as releases:
             sources = [*releases, go_source(releases, progress)] if options.go_builds() else releases
-            return await tasks.together(_fetch_once(pin, sources, progress) for pin in pins)
+            # Downloads take turns, and the large ones must come first, so that they are unpacked while the rest arrive.
+            ordered = sorted(pins, key=lambda pin: len(RECIPES[pin.name].conda_companions))
+            return await tasks.together(_fetch_once(pin, sources, progress) for pin in ordered)
 
     return tasks.run(fetch_all())
 

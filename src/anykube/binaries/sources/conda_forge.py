@@ -52,6 +52,7 @@ class CondaForge(Source):
 
     async def fetch(self, pin: Pin, root: Path, scratch: Path) -> str:
         version, parts = await self._resolve(pin)
+        parts.sort(key=lambda part: -(part[0].size or 0))
         await tasks.together(self._take(record, layout, root, scratch) for record, layout in parts)
         return version
 
