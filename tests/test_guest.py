@@ -119,6 +119,17 @@ class TestUnderSystemd:
         assert tester.run("anykube exec --inside -- getent hosts kubernetes").startswith("10.96.0.1 ")
         tester.deletes_without_a_trace()
 
+    def test_static_pods_and_a_snapshot_rootless(self, guest):
+        tester = User(guest, "tester")
+        config = {"apiVersion": "anykube/v1", "kind": "Cluster", "controlPlane": "pods"}
+        tester.run(f"anykube create cluster -k {guest.kubernetes[0]} --config -", input=json.dumps(config))
+        tester.run("anykube exec -- kubectl create configmap saved; anykube snapshot save mine; anykube delete cluster")
+        tester.run("anykube create cluster --snapshot mine; anykube exec -- kubectl get configmap saved")
+        assert tester.kubelet_users() == ["tester"]
+        tester.runs_a_limited_pod()
+        tester.deletes_without_a_trace()
+        tester.run("anykube snapshot delete mine")
+
     def test_through_sudo_where_rootless_is_blocked(self, guest):
         User(guest, "root").run("echo 0 >/proc/sys/kernel/unprivileged_userns_clone")
         tester = User(guest, "tester")

@@ -19,51 +19,55 @@ from anykube.images.names import DIGEST
 from anykube.images.store import ImageStore
 from anykube.plan import containerd
 from anykube.plan.images import PAUSE, TOOLBOX
-from anykube.plan.model import ClusterPlan, ProgramImage
+from anykube.plan.model import ClusterPlan, NodePlan, ProgramImage
+
+BUILTIN = (PAUSE, TOOLBOX)
 
 _START_TIME = 60
 _RETRY_TIME = 0.1
 _IMAGES = ("ctr", "-n", "k8s.io", "images")
 
 
-def make_images(cluster: ClusterState, plan: ClusterPlan, only: Collection[ProgramImage] | None = None) -> None:
-    """Put the plan's images in the store, unless they are there."""
+def make_images(cluster: ClusterState, plan: ClusterPlan, only: Collection[str] | None = None) -> None:
+    """Put the plan's images, or `only` some, in the store, unless they are there."""
     store, record = cluster.images, cluster.record
     busybox, present = record.program("busybox", "busybox"), store.names()
-    if not {PAUSE, TOOLBOX} <= set(present):
+    if not {*BUILTIN} <= set(present):
         add_builtin_images(store, busybox=busybox)
     # An image that nodes of several versions share takes the first control plane's program.
     nodes = sorted(plan.nodes, key=lambda node: (node.spec.role == "control-plane", -node.spec.number))
     packages = {image: record.packages[node.name] for node in nodes for image in node.images}
     # The user's own binary may have been rebuilt since the last start.
     missing = [image for image in packages if image.host_path or image.name not in present]
-    missing = [image for image in missing if only is None or image in only]
+    missing = [image for image in missing if only is None or image.name in only]
     with ThreadPoolExecutor() as pool:
         list(pool.map(lambda image: _make_image(store, image, packages[image], busybox), missing))
 
 
-def preload_images(
-    cluster: ClusterState, plan: ClusterPlan, wanted: Mapping[str, Sequence[ProgramImage]], *, with_loaded: bool
-) -> None:
-    """Give starting nodes some planned images, and maybe all that the user has loaded, also while they were away."""
-    make_images(cluster, plan, [image for images in wanted.values() for image in images])
-    planned = {PAUSE, TOOLBOX, *(image.name for node in plan.nodes for image in node.images)}
-    loaded = [name for name in cluster.images.names() if with_loaded and name not in planned]
-    plain = {node.name for node in plan.nodes if node.name in wanted and containerd.uses_only_overlayfs(node)}
-    pulled: dict[str, list[str]] = {}
+def images_for(cluster: ClusterState, plan: ClusterPlan, node: NodePlan) -> list[str]:
+    """What a starting node gets: its planned images, and all that the user has loaded, also while it was away."""
+    planned = {*BUILTIN, *(image.name for each in plan.nodes for image in each.images)}
+    loaded = (name for name in cluster.images.names() if name not in planned)
+    return [*BUILTIN, *(image.name for image in node.images), *loaded]
 
-    def preload(node: str) -> None:
-        names = [PAUSE, TOOLBOX, *(image.name for image in wanted[node])]
-        # A user's own binary changes often, and only a pulled image frees its space when it is replaced.
-        stock = [PAUSE, TOOLBOX, *(image.name for image in wanted[node] if not image.host_path)]
-        unpacked = [name for name in stock if node in plain and unpacking.suits(cluster.images, name)]
-        if unpacked:
-            unpacking.unpack(cluster.images, unpacked, partial(_run, cluster, node))
-        pulled[node] = [name for name in (*names, *loaded) if name not in unpacked]
 
+def preload_images(cluster: ClusterState, plan: ClusterPlan, wanted: Mapping[str, Sequence[str]]) -> None:
+    """Make images and give them to starting nodes. `wanted` maps a node to its images."""
+    make_images(cluster, plan, {name for names in wanted.values() for name in names})
+    # A user's own binary changes often, and only a pulled image frees its space when it is replaced.
+    stock = {*BUILTIN, *(image.name for node in plan.nodes for image in node.images if not image.host_path)}
+
+    def unpack(node: NodePlan) -> list[str]:
+        """Returns the images that are left to pull."""
+        names = [name for name in wanted[node.name] if name in stock and containerd.uses_only_overlayfs(node)]
+        if unpacked := [name for name in names if unpacking.suits(cluster.images, name)]:
+            unpacking.unpack(cluster.images, unpacked, partial(_run, cluster, node.name))
+        return [name for name in wanted[node.name] if name not in unpacked]
+
+    nodes = [node for node in plan.nodes if node.name in wanted]
     with ThreadPoolExecutor() as pool:
-        list(pool.map(preload, wanted))
-    pull_images(cluster, pulled)
+        left = list(pool.map(unpack, nodes))
+    pull_images(cluster, {node.name: names for node, names in zip(nodes, left, strict=True)})
 
 
 def pull_images(cluster: ClusterState, wanted: Mapping[str, Sequence[str]]) -> None:

@@ -188,21 +188,25 @@ class Startup:
 
     def preload_images_in_background(self) -> None:
         """The static pods' images come first, since all else waits for those pods."""
-        first = {node.name: node.static_pod_images for node in self.pod_nodes if node.static_pod_images}
-        rest = {
-            node.name: [image for image in node.images if image not in node.static_pod_images]
+        first = {
+            node.name: [*load.BUILTIN, *(image.name for image in node.static_pod_images)]
             for node in self.pod_nodes
+            if node.static_pod_images
         }
 
         def preload_first() -> None:
             if first:
-                load.preload_images(self.cluster, self.plan, first, with_loaded=False)
+                load.preload_images(self.cluster, self.plan, first)
+
+        def rest_for(node: NodePlan) -> list[str]:
+            wanted = load.images_for(self.cluster, self.plan, node)
+            return [name for name in wanted if name not in first.get(node.name, ())]
 
         def preload_the_rest() -> None:
             self._preloading_first.result()
             for node in self.pod_nodes[:1]:
                 machines.try_netfilter(self.cluster, node.name)
-            load.preload_images(self.cluster, self.plan, rest, with_loaded=True)
+            load.preload_images(self.cluster, self.plan, {node.name: rest_for(node) for node in self.pod_nodes})
             self.progress.milestone("the nodes have their images")
 
         launch.route_services(self.cluster)

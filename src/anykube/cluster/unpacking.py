@@ -42,12 +42,13 @@ def suits(store: ImageStore, name: str) -> bool:
 
 
 def unpack(store: ImageStore, names: Sequence[str], run: Run) -> None:
-    """Give a node some images that suit, with the toolbox among them. Its containerd must use overlayfs."""
+    """Give a node some images that suit. The toolbox must be there or among them. It must use overlayfs."""
     layers = {name: _document(store, store.require_manifest(name).digest)["layers"] for name in names}
     large = {name: each for name, each in layers.items() if each[-1]["size"] > _LARGE}
     small = [name for name in names if name not in large]
+    steps = [*([_IMPORT] if small else []), *([f"{_SNAPSHOTS} list"] if large else [])]
     with _archive(store, small) as archive:
-        snapshots = run(f"{_IMPORT}; {_SNAPSHOTS} list" if large else _IMPORT, (), archive).split()
+        snapshots = run("; ".join(steps), (), archive).split()
 
     def unpack_layer(base: str, layer: str) -> None:
         chain = f"sha256:{hashlib.sha256(f'{base} {layer}'.encode()).hexdigest()}"
