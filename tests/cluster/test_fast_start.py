@@ -79,6 +79,7 @@ def test_static_pods_leave_no_trace_of_it_and_their_images_are_whole(containerd)
     }
     with Cluster.create(kubernetes=NEWEST, config=config) as cluster:
         assert "-A PREROUTING -d" not in cluster.nodes[0].exec("iptables-save", "-t", "nat")
+        assert "fast-start" not in cluster.kubectl("get", KINDS, "--all-namespaces")
         pods = get(cluster, "pods", "--namespace=kube-system")["items"]
         assert not any(
             status["restartCount"] for each in pods for status in each["status"].get("containerStatuses", ())

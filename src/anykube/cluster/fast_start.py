@@ -10,6 +10,7 @@ It takes these shortcuts, as far as the plan allows them. `ANYKUBE_FAST_START=of
 - Add-ons' pods are made, scheduled and started early, and their controllers adopt them later.
 - Where kube-proxy is a pod, an iptables rule does its work until the start ends. CoreDNS may start first, and its
   connection to the API would then hang for seconds, since a connection is translated only by its first packet.
+- Kubelets may read the add-ons' ConfigMaps by a Role until the start ends, since the node authorizer may lag.
 
 Whatever is not done by the time that the server is ready is left to the usual course of the start.
 """
@@ -92,12 +93,21 @@ class FastStart:
                 self._routing = self._run.background.submit(self._change_route, "-A")
             if self._plan.pauses_static_pod:
                 self._pausing = self._run.background.submit(self._in_node, "sh", "-c", _PAUSE_POD)
-        elif stage is Stage.API_LISTENING and self._plan.early_objects:
-            self._start_pods()
+        elif stage is Stage.API_LISTENING:
+            for manifest in self._plan.kubelet_rights:
+                self._run.waiter.until(f"the {name_of(manifest)}", partial(self._run.api.apply, manifest))
+            if self._plan.early_objects:
+                self._start_pods()
         elif stage is Stage.API_READY:
             if self._roles and not self._has_roles() and not self._may_have_controllers():
                 self._roles.remember(self._run.api)
             self._wake_controller_manager()
+
+    def finish(self) -> None:
+        """Called when the cluster is ready."""
+        api = self._run.api
+        for manifest in reversed(self._plan.kubelet_rights):
+            self._run.waiter.until(f"the {name_of(manifest)} to go", partial(api.delete, api.path_of(manifest)))
 
     def close(self) -> None:
         self._wake_controller_manager()

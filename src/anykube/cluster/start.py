@@ -148,6 +148,8 @@ class Startup:
                 self._until_done.callback(self.background.shutdown, wait=False, cancel_futures=True)
                 self._fast_start = self._until_done.enter_context(closing(FastStart(self))) if fast else None
                 _start(self)
+                if self._fast_start:
+                    self._fast_start.finish()
                 shared_network.connect(self.cluster, self.progress)
         except BaseException as error:
             if not self._is_new:

@@ -6,9 +6,9 @@ early, which adopts the pod, and the scheduler places that as usual.
 
 import hashlib
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 
-from anykube.plan import replacements
+from anykube.plan import rbac, replacements
 from anykube.plan.addons import kube_proxy
 from anykube.plan.context import Context, etcd_members
 from anykube.plan.model import Addon, FastStartPlan, Manifest, NodePlan, flag_name
@@ -18,15 +18,21 @@ from anykube.plan.network import API_PORT, IPTABLES_OF, url
 _LETTERS = "bcdfghjklmnpqrstvwxz2456789"
 
 
-def plan(first: Context, node: NodePlan, addons: Iterable[Addon]) -> FastStartPlan:
-    early = (manifest for addon in addons if addon.starts_early for manifest in _early_objects(addon))
+def plan(first: Context, node: NodePlan, addons: Collection[Addon]) -> FastStartPlan:
+    early = tuple(manifest for addon in addons if addon.starts_early for manifest in _early_objects(addon))
     spec = first.cluster
     if not spec.fast_start:
         return FastStartPlan()
     has_pods = spec.control_plane == "pods" and not first.highly_available
     is_stock = "kube-controller-manager" not in spec.components and not first.patch_files
     is_routed = has_pods and spec.networking.default_cni and kube_proxy.mode(first) != "none" and not spec.bridge
-    return FastStartPlan(_roles_key(first, node), tuple(early), has_pods and is_stock, _api_route(first) * is_routed)
+    return FastStartPlan(
+        roles_key=_roles_key(first, node),
+        early_objects=early,
+        pauses_static_pod=has_pods and is_stock,
+        api_route=_api_route(first) if is_routed else (),
+        kubelet_rights=_kubelet_rights(addons) if early or is_routed else (),
+    )
 
 
 def starts_pods_early(context: Context) -> bool:
@@ -64,6 +70,15 @@ def _api_route(context: Context) -> tuple[str, ...]:
     program, server = IPTABLES_OF[context.network.families[0]], url(context.address, API_PORT)
     match = ("PREROUTING", "-d", context.network.api_service, "-p", "tcp", "--dport", "443")
     return (program, *match, "-j", "DNAT", "--to-destination", server.removeprefix("https://"))
+
+
+def _kubelet_rights(addons: Iterable[Addon]) -> tuple[Manifest, ...]:
+    """A kubelet may hear of a new pod before the node authorizer does, and would then back off for over a second."""
+    name, kubelets = "anykube:fast-start", {"kind": "Group", "name": "system:nodes"}
+    config_maps = (each["metadata"] for addon in addons for each in addon.objects if each["kind"] == "ConfigMap")
+    names = ["kube-root-ca.crt", *(each["name"] for each in config_maps if each["namespace"] == "kube-system")]
+    rule = {"apiGroups": [""], "resources": ["configmaps"], "resourceNames": names, "verbs": ["get", "list", "watch"]}
+    return rbac.role(name, "kube-system", rule), rbac.binding(name, "kube-system", name, kubelets)
 
 
 def _early_objects(addon: Addon) -> Iterator[Manifest]:

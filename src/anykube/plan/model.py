@@ -317,6 +317,8 @@ class FastStartPlan:
     """Whether the controller manager is a static pod that may be paused until the API server is ready."""
     api_route: tuple[str, ...] = ()
     """An iptables program and a rule, by which pods reach the Service `kubernetes` before kube-proxy runs."""
+    kubelet_rights: tuple[Manifest, ...] = ()
+    """A Role and its binding, by which kubelets read the add-ons' ConfigMaps until the start ends."""
 
 
 @dataclass(frozen=True)

@@ -43,6 +43,10 @@ def cluster_binding(name: str, role: str, subject: Manifest) -> Manifest:
     return _object("ClusterRoleBinding", {"name": name}, roleRef=reference, subjects=[subject])
 
 
+def role(name: str, namespace: str, *rules: Manifest) -> Manifest:
+    return _object("Role", {"name": name, "namespace": namespace}, rules=list(rules))
+
+
 def binding(name: str, namespace: str, role: str, *subjects: Manifest) -> Manifest:
     reference = {"apiGroup": GROUP, "kind": "Role", "name": role}
     return _object("RoleBinding", {"name": name, "namespace": namespace}, roleRef=reference, subjects=list(subjects))
@@ -51,9 +55,8 @@ def binding(name: str, namespace: str, role: str, *subjects: Manifest) -> Manife
 def readers(config_map: Manifest, name: str, *subjects: Manifest) -> tuple[Manifest, Manifest]:
     """A Role and its binding, both called `name`, that let the subjects get one ConfigMap."""
     target = config_map["metadata"]
-    metadata = {"name": name, "namespace": target["namespace"]}
     rule = {"apiGroups": [""], "resources": ["configmaps"], "resourceNames": [target["name"]], "verbs": ["get"]}
-    return _object("Role", metadata, rules=[rule]), binding(name, target["namespace"], name, *subjects)
+    return role(name, target["namespace"], rule), binding(name, target["namespace"], name, *subjects)
 
 
 def _object(kind: str, metadata: Manifest, **fields: object) -> Manifest:

@@ -79,7 +79,9 @@ def libraries():
 
 def packages(versions):
     """An anykube cache with all that these versions need."""
-    provided = [binaries.provide(version, Progress(), extras=["coredns", "slirp4netns"]) for version in versions]
+    provided = [
+        binaries.provide(version, Progress(), extras=["coredns", "etcdutl", "slirp4netns"]) for version in versions
+    ]
     roots = {package.root.relative_to(settings.cache_dir()) for each in provided for package in each.values()}
 
     def fill(tree):
