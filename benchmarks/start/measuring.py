@@ -77,7 +77,7 @@ def why_not_kind() -> str | None:
     if missing := [name for name in ("kind", "docker") if not shutil.which(name)]:
         return f"there is no {' and no '.join(missing)} on PATH"
     if "anykube" in run("kind", "version"):
-        return "the kind on PATH is anykube's stand-in"
+        return "the kind on PATH is anykube's shim"
     return "Docker does not answer" if subprocess.run(["docker", "info"], capture_output=True).returncode else None
 
 

@@ -47,6 +47,11 @@ def remove_drafts(path: Path) -> None:
         draft.unlink(missing_ok=True)
 
 
+def real_path(path: Path) -> Path:
+    """The path without links. Unlike Path.resolve, this puts up with a link that loops."""
+    return Path(os.path.realpath(path))
+
+
 def sha256_of(path: Path) -> str:
     import hashlib  # It loads OpenSSL, which the quick commands do without.
 

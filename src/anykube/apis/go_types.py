@@ -25,7 +25,6 @@ class GoField:
     name: str
     """Its name in JSON, which is empty if it is inline."""
     inline: bool
-    omit_empty: bool
     number: int | None
     """Its number in protobuf."""
     type: str
@@ -118,7 +117,7 @@ class _File:
             declared = _text(node.child_by_field_name("name"))
             type_name, shape = self._type(node.child_by_field_name("type") or node)
             go_name = declared or type_name.rpartition(".")[2]
-            name, *options = tags.get("json", "").split(",")
+            name = tags.get("json", "").partition(",")[0]
             if name == "-" or not go_name[:1].isupper():
                 continue
             if node.children[0].type == "*":
@@ -128,7 +127,6 @@ class _File:
                 go_name=go_name,
                 name=name or declared,
                 inline=not (name or declared),
-                omit_empty="omitempty" in options,
                 number=int(number[1]) if number else None,
                 type=type_name,
                 shape=shape,

@@ -9,7 +9,18 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from anykube.cli.console import console
-from anykube.cli.options import Addons, Bridge, Config, From, HostPorts, Inside, SimulatedNodes
+from anykube.cli.options import (
+    Addons,
+    Bridge,
+    Config,
+    From,
+    HostPorts,
+    Inside,
+    MatrixFile,
+    NoCluster,
+    SimulatedNodes,
+    Workers,
+)
 from anykube.errors import ClusterError, InputError
 from anykube.settings import require_linux
 from anykube.text import counted, one_line
@@ -28,15 +39,7 @@ def bisect(
     command: Annotated[
         list[str] | None, typer.Argument(metavar="[-- COMMAND...]", help="Run this command on each version.")
     ] = None,
-    file: Annotated[
-        Path | None,
-        typer.Option(
-            "-f",
-            "--file",
-            metavar="FILE",
-            help="Read this matrix file. [default: anykube.yaml, if there is no COMMAND]",
-        ),
-    ] = None,
+    file: MatrixFile = None,
     repeat: Annotated[
         int,
         typer.Option(metavar="N", min=1, max=1000, help="Call a version good only if the test passes this many times."),
@@ -44,15 +47,11 @@ def bisect(
     origin: From = None,
     runtime_mode: Annotated[str | None, typer.Option(metavar="MODES", help="Test these runtime modes.")] = None,
     config: Config = None,
-    workers: Annotated[
-        int | None, typer.Option(metavar="N", help="Start this many workers, besides the control plane.")
-    ] = None,
+    workers: Workers = None,
     simulated_nodes: SimulatedNodes = None,
     addons: Addons = None,
     host_ports: HostPorts = None,
-    no_cluster: Annotated[
-        bool, typer.Option("--no-cluster", help="Start no cluster, for a command that makes its own or uses envtest.")
-    ] = False,
+    no_cluster: NoCluster = False,
     bridge: Bridge = None,
     inside: Inside = False,
     timeout: Annotated[

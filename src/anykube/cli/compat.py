@@ -85,7 +85,8 @@ def compat(
         custom = f", only {len(evidence.custom)} custom ones" if evidence.custom else ""
         raise InputError(
             f"there is nothing to check: found no built-in API in {counted(evidence.files, 'file')}{custom}",
-            remedy="Name manifests, a chart, a kustomization, Go source, or a report of `anykube test`.",
+            remedy="Name manifests, a chart, a kustomization, Go source, or a report of `anykube test`."
+            " In a report, kubectl's reads and deletes do not count.",
         )
     scanning.leave_out(evidence, ignore or (), console)
     if not evidence.uses and not evidence.unchecked:

@@ -62,3 +62,13 @@ SimulatedNodes = Annotated[
 FromSnapshot = Annotated[
     str | None, typer.Option("--snapshot", metavar="NAME", help="Start from this snapshot, in place of a new cluster.")
 ]
+MatrixFile = Annotated[
+    Path | None,
+    typer.Option(
+        "-f", "--file", metavar="FILE", help="Read this matrix file. [default: anykube.yaml, if there is no COMMAND]"
+    ),
+]
+Workers = Annotated[int | None, typer.Option(metavar="N", help="Start this many workers, besides the control plane.")]
+NoCluster = Annotated[
+    bool, typer.Option("--no-cluster", help="Start no cluster, for a command that makes its own or uses envtest.")
+]

@@ -10,7 +10,19 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from anykube.cli.console import Format, console, print_rows
-from anykube.cli.options import Addons, Bridge, Config, From, FromSnapshot, HostPorts, Inside, SimulatedNodes
+from anykube.cli.options import (
+    Addons,
+    Bridge,
+    Config,
+    From,
+    FromSnapshot,
+    HostPorts,
+    Inside,
+    MatrixFile,
+    NoCluster,
+    SimulatedNodes,
+    Workers,
+)
 from anykube.errors import InputError
 from anykube.redaction import redact
 from anykube.settings import require_linux
@@ -37,10 +49,7 @@ def test(
     command: Annotated[
         list[str] | None, typer.Argument(metavar="[-- COMMAND...]", help="Run this command in each cell.")
     ] = None,
-    file: Annotated[
-        Path | None,
-        _option("FILE", "Read this matrix file. [default: anykube.yaml, if there is no COMMAND]", "-f", "--file"),
-    ] = None,
+    file: MatrixFile = None,
     kubernetes: Annotated[
         str | None,
         _option(
@@ -58,14 +67,12 @@ def test(
     ] = None,
     origin: From = None,
     config: Config = None,
-    workers: Annotated[int | None, _option("N", "Start this many workers, besides the control plane.")] = None,
+    workers: Workers = None,
     simulated_nodes: SimulatedNodes = None,
     addons: Addons = None,
     host_ports: HostPorts = None,
     snapshot: FromSnapshot = None,
-    no_cluster: Annotated[
-        bool, typer.Option("--no-cluster", help="Start no cluster, for a command that makes its own or uses envtest.")
-    ] = False,
+    no_cluster: NoCluster = False,
     bridge: Bridge = None,
     inside: Inside = False,
     timeout: Annotated[

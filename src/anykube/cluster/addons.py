@@ -11,7 +11,7 @@ import msgspec
 
 from anykube.cluster import controllers, load, prerequisites, wait
 from anykube.cluster.client import Api, NotYet, name_of, timestamp_now
-from anykube.cluster.create import fetch_packages
+from anykube.cluster.create import complete_packages
 from anykube.cluster.journal import Installation
 from anykube.cluster.record import PackageUsed
 from anykube.cluster.state import ClusterState
@@ -110,11 +110,7 @@ def wait_until_ready(
 
 def fetch(cluster: ClusterState, spec: ClusterSpec, progress: Progress) -> dict[str, dict[str, PackageUsed]]:
     """Each node's packages, with those that it lacks for the add-ons of `spec`."""
-    had = cluster.record.packages
-    further = fetch_packages(
-        cluster.plan(spec), cluster.record.host, progress, without=set.intersection(*map(set, had.values()))
-    )
-    return {node: further[node] | had[node] for node in further}
+    return complete_packages(cluster.record.packages, cluster.plan(spec), cluster.record.host, progress)
 
 
 def install(cluster: ClusterState, names: Sequence[str], progress: Progress) -> None:

@@ -306,8 +306,8 @@ def _start_cluster(cluster: ClusterState, progress: Progress) -> None:
     if cluster.directory.is_running():
         cluster.supervisor.shut_down(remove=False)
     cluster.journal.forget(but=LASTING)
-    create.renew(cluster, progress)
-    start.start_cluster(cluster, progress)
+    create.prepare_restart(cluster, progress)
+    start.start_all_nodes(cluster, progress)
 
 
 def _stop_node(cluster: ClusterState, name: str) -> None:

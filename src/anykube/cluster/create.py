@@ -148,7 +148,14 @@ def packages_at_hand(
         for node, packages in record.packages.items()
     }
     plan = plan or plan_here(record.spec, record.host, record.patch_files)
-    fetched = fetch_packages(plan, record.host, progress, without=set.intersection(*map(set, had.values())))
+    return complete_packages(had, plan, record.host, progress)
+
+
+def complete_packages(
+    had: dict[str, dict[str, PackageUsed]], plan: ClusterPlan, host: Host, progress: Progress
+) -> dict[str, dict[str, PackageUsed]]:
+    """Each node's packages, with those that it lacks for a plan."""
+    fetched = fetch_packages(plan, host, progress, without=set.intersection(*map(set, had.values())))
     return {node: fetched[node] | had[node] for node in fetched}
 
 
@@ -170,7 +177,7 @@ def fetch_packages(
     return {node.name: by_version[own] | by_version[node.version] for node in plan.nodes}
 
 
-def renew(cluster: ClusterState, progress: Progress) -> None:
+def prepare_restart(cluster: ClusterState, progress: Progress) -> None:
     """Get a stopped cluster ready to start again. The host may have changed, and the cache may lack its programs."""
     spec, host = cluster.record.spec, cluster.record.host
     found = preflight(limits_of(spec.oldest_minor), len(spec.nodes), devices=spec.devices, created_on=host)

@@ -175,10 +175,10 @@ class ManagedCluster(Cluster):
 
     def first_start(self, progress: Progress) -> None:
         """Start a cluster that `reserve` has just made."""
-        from anykube.cluster.start import start_cluster
+        from anykube.cluster.start import start_all_nodes
 
         with self._state.exclusively():
-            start_cluster(self._state, progress)
+            start_all_nodes(self._state, progress)
 
     def save_provisioned(self, name: str, made_from: str, progress: Progress) -> None:
         from anykube.cluster.snapshots.saving import save

@@ -75,7 +75,7 @@ def _start(run: "Startup") -> None:
     run.report()
 
 
-def start_cluster(
+def start_all_nodes(
     cluster: ClusterState, progress: Progress, *, before_nodes: Callable[[], None] = lambda: None
 ) -> None:
     """Start a cluster that is new or stopped. The caller holds it exclusively."""
@@ -93,13 +93,13 @@ def start_cluster(
         progress.milestone("the supervisor runs")
         before_nodes()
         startup = Startup(cluster, names, progress, is_whole=True)
-        startup.run(fast=is_blank)
+        startup.run(is_blank=is_blank)
         cluster.update(initialized=True, objects=startup.applied)
 
 
 def start_nodes(cluster: ClusterState, names: Collection[str], progress: Progress) -> None:
     """Start some nodes of a cluster whose supervisor runs. The caller holds it exclusively."""
-    Startup(cluster, names, progress, is_whole=False).run(fast=False)
+    Startup(cluster, names, progress, is_whole=False).run(is_blank=False)
 
 
 def can_serve(spec: ClusterSpec, running: Collection[str]) -> bool:
@@ -131,6 +131,7 @@ class Startup:
         self.applied = cluster.record.objects
         self._is_whole = is_whole
         self._is_new = not cluster.record.initialized
+        self._is_blank = False
         self._fast_start: FastStart | None = None
         self._preloading_first: Future[None] = Future()
         self._preloading: Future[None] = Future()
@@ -142,11 +143,13 @@ class Startup:
     def api(self) -> Api:
         return self._until_done.enter_context(closing(Api(self.cluster)))
 
-    def run(self, *, fast: bool) -> None:
+    def run(self, *, is_blank: bool) -> None:
+        """`is_blank` says that the cluster has never been launched."""
+        self._is_blank = is_blank
         try:
             with self.waiter.blaming_stopped_nodes(), self._until_done:
                 self._until_done.callback(self.background.shutdown, wait=False, cancel_futures=True)
-                self._fast_start = self._until_done.enter_context(closing(FastStart(self))) if fast else None
+                self._fast_start = self._until_done.enter_context(closing(FastStart(self))) if is_blank else None
                 _start(self)
                 if self._fast_start:
                     self._fast_start.finish()
@@ -244,7 +247,7 @@ class Startup:
     def wait_for_a_listener(self) -> None:
         self.waiter.until("kube-apiserver to listen", lambda: self.api.request("GET", "/version", tolerate=500))
         self.progress.milestone("kube-apiserver listens")
-        if not self._fast_start and any(node.reports_on_pod_cidr for node in self.pod_nodes):
+        if not self._is_blank and any(node.reports_on_pod_cidr for node in self.pod_nodes):
             # Its Node may have a pod CIDR already. Started any sooner, it would spend its one quick report on NotReady.
             self.waiter.until("kube-apiserver to be ready", lambda: self.api.request("GET", "/readyz"))
 
@@ -259,7 +262,7 @@ class Startup:
     def release_leader_locks(self) -> None:
         """If every control plane was off, so was the leader. Its successor would wait 15 s for the lease to run out."""
         starting = {node.name for node in self.nodes}
-        if not self._fast_start and all(
+        if not self._is_blank and all(
             each.name in starting for each in self.cluster.record.spec.with_role("control-plane")
         ):
             for path in leader_locks(self.pod_nodes[0].version.minor):

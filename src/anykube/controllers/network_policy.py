@@ -45,6 +45,7 @@ class _Installation(threading.Thread):
 
     def run(self) -> None:
         self._controller.log("installing the enforcer")
+        # The installer is a layer above this one, so it is run as a program and never imported.
         command = [sys.executable, "-P", "-m", "anykube.cluster.network_policy", str(self._controller.directory)]
         ended = subprocess.run(command, stdout=subprocess.PIPE, text=True, errors="replace", check=False)
         if ended.returncode:

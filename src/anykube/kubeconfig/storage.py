@@ -10,7 +10,7 @@ from pathlib import Path
 
 from anykube import settings
 from anykube.errors import InputError, full_disk
-from anykube.files import remove_drafts, write_atomically
+from anykube.files import real_path, remove_drafts, write_atomically
 
 LOCK_SECONDS = 20
 ELSEWHERE = "or choose another file with --kubeconfig or KUBECONFIG."
@@ -22,10 +22,6 @@ def candidates(explicit: Path | None) -> list[Path]:
     """The kubeconfig files in use, in kubectl's order."""
     listed = dict.fromkeys(Path(part) for part in os.environ.get("KUBECONFIG", "").split(os.pathsep) if part)
     return [explicit] if explicit else list(listed) or [Path.home() / ".kube" / "config"]
-
-
-def real_path(path: Path) -> Path:
-    return Path(os.path.realpath(path))  # Path.resolve raises RuntimeError on a loop of links
 
 
 def discards(path: Path) -> bool:

@@ -77,7 +77,7 @@ class Origin:
 
         if saved := self.provisioned():
             try:
-                return reserved(prepare_cluster(for_a_cell(saved.spec), name=f"test-{new_id()}", snapshot=saved))
+                return reserved(prepare_cluster(for_an_attempt(saved.spec), name=f"test-{new_id()}", snapshot=saved))
             except InputError as error:
                 progress.warn(f"{error.message}, so the cluster is provisioned anew")
         return reserved(self.unprovisioned)
@@ -88,7 +88,7 @@ class Origin:
         if not self._made_from:
             return standby.Slot(place, self._spec, self._base.name if self._base else None)
         saved = self.provisioned()
-        return standby.Slot(place, for_a_cell(saved.spec), saved.name) if saved else None
+        return standby.Slot(place, for_an_attempt(saved.spec), saved.name) if saved else None
 
     def save(self, cluster: ManagedCluster, progress: Progress) -> None:
         assert self._made_from
@@ -112,7 +112,7 @@ class Origin:
         return hashlib.sha256(json.dumps(msgspec.to_builtins(parts)).encode()).hexdigest()
 
 
-def for_a_cell(spec: ClusterSpec) -> ClusterSpec:
+def for_an_attempt(spec: ClusterSpec) -> ClusterSpec:
     # Each attempt makes its cluster the first on a network of its own.
     return replace(spec.for_a_cell(), networking=replace(spec.networking, shared_network=None))
 

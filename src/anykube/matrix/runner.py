@@ -23,7 +23,7 @@ from anykube.matrix.attempts import INTERRUPTED, ReadyCell, Shared, run_cell
 from anykube.matrix.cells import Cell, settings_of, settings_of_cluster
 from anykube.matrix.command import GRACE, Watch
 from anykube.matrix.early import EarlyStarts
-from anykube.matrix.origins import Origin, for_a_cell
+from anykube.matrix.origins import Origin, for_an_attempt
 from anykube.matrix.reports import write_reports
 from anykube.matrix.reports.directory import PREPARE_LOG, Reserve, make_room
 from anykube.matrix.results import CellResult, RunResult
@@ -188,7 +188,7 @@ class Run:
                 pinned = pins[key] = pins.get(key) or (
                     pin_as_saved(spec) if base else pin_versions(spec, progress, cell.settings.origin)
                 )
-                own = for_a_cell(replace(pinned.spec, runtime_mode=spec.runtime_mode, bridge=spec.bridge))
+                own = for_an_attempt(replace(pinned.spec, runtime_mode=spec.runtime_mode, bridge=spec.bridge))
                 pinned, origin = replace(pinned, spec=own), Origin(matrix, cell, own, base, environment)
                 self._origins.append(origin)
                 if not (matrix.no_cluster or self._has_standby(origin)):

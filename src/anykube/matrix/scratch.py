@@ -4,7 +4,6 @@ It is cleared away by the first of three: its owner; its owner's `programs.heir`
 Whoever uses the directory holds a shared lock on it, so an exclusive one shows that all of them have ended.
 """
 
-import fcntl
 import os
 import subprocess
 import sys
@@ -13,7 +12,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
-from anykube import programs, redaction
+from anykube import locks, programs, redaction
 from anykube.cluster.enclosing import made_under
 from anykube.errors import AnykubeError
 from anykube.progress import Progress, Silent
@@ -29,7 +28,7 @@ def scratch_directory(progress: Progress, *, published: Sequence[Path] = ()) -> 
     """A new scratch directory. If we are killed, the heir also removes secrets from the `published` directories."""
     with ExitStack() as stack:
         directory = Path(tempfile.mkdtemp(prefix=_PREFIX)).absolute()
-        stack.enter_context(_locked(directory, fcntl.LOCK_SH))
+        stack.enter_context(locks.held(directory, shared=True))
         variables = {**os.environ, **redaction.as_variables()}
         heir = stack.enter_context(programs.heir(__name__, directory, *published, env=variables))
         stack.callback(heir.kill)
@@ -41,19 +40,10 @@ def scratch_directory(progress: Progress, *, published: Sequence[Path] = ()) -> 
 def clear_abandoned(progress: Progress) -> None:
     """Removes the scratch directories of runs that were killed together with their heirs."""
     for mark in Path(tempfile.gettempdir()).glob(f"{_PREFIX}*/{_MARK}"):
-        with suppress(OSError), _locked(mark.parent, fcntl.LOCK_EX | fcntl.LOCK_NB):
-            if mark.parent.lstat().st_uid == os.geteuid() and not mark.parent.is_symlink():
+        with suppress(OSError), locks.opened(mark.parent) as descriptor:
+            is_ours = mark.parent.lstat().st_uid == os.geteuid() and not mark.parent.is_symlink()
+            if is_ours and locks.try_lock(descriptor):
                 _clear(mark.parent, progress)
-
-
-@contextmanager
-def _locked(directory: Path, how: int) -> Iterator[None]:
-    descriptor = os.open(directory, os.O_RDONLY)
-    try:
-        fcntl.flock(descriptor, how)
-        yield
-    finally:
-        os.close(descriptor)
 
 
 def _clear(directory: Path, progress: Progress) -> None:
@@ -82,7 +72,7 @@ def _remove(directory: Path) -> None:
 
 
 def _inherit(directory: Path, *published: Path) -> None:
-    with _locked(directory, fcntl.LOCK_EX):
+    with locks.held(directory):
         for each in published:
             scrub(each, Silent())
         _clear(directory, Silent())

@@ -126,7 +126,7 @@ def _patched(config: Document, context: Context) -> Document:
     for patch, version in patches.items():
         if version not in known:
             why = "version 3 needs containerd 2" if version == 3 else "the config has version 2 or 3"
-            patcher.warn(f"{patch.origin}: the containerd patch matches nothing, as {why}")
+            patcher.warn_of_unmatched(patch, "containerd", why)
     later = [patch for patch, version in patches.items() if version == 3 and version in known]
     try:
         config = patcher.apply(config, [patch for patch, version in patches.items() if version == 2]) | {"version": 2}

@@ -62,6 +62,10 @@ class Context:
         return url(self.network.gateway(), BRIDGE_PORT) if self.cluster.bridge else None
 
     @property
+    def endpoint_slice_api(self) -> str:
+        return f"discovery.k8s.io/{'v1' if self.minor >= 21 else 'v1beta1'}"
+
+    @property
     def highly_available(self) -> bool:
         return len(self.cluster.with_role("control-plane")) > 1
 

@@ -1,6 +1,6 @@
 """What a plan is made of. All of it is data: the `cluster` package carries it out."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from typing import Any, Literal, Self
@@ -232,6 +232,8 @@ class Addon:
     readiness: Readiness | None = None
     starts_early: bool = False
     """Whether the fast start makes its Deployment's pod before the API server is ready."""
+    away_from: Callable[[Manifest, str], Manifest] | None = None
+    """Changes its workload so that it goes on serving while a node is upgraded."""
 
 
 @dataclass(frozen=True)
@@ -338,6 +340,8 @@ class ClusterPlan:
     bridge: BridgePlan | None
     fast_start: FastStartPlan
     warnings: tuple[str, ...]
+    unmatched_patches: Mapping[str, str]
+    """Those of the warnings that are about a patch which matches nothing, each with that patch's origin."""
     containerd: str | None
     """The version that the user chose, if any."""
 

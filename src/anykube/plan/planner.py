@@ -33,6 +33,7 @@ def plan_cluster(
     installed = addons.plan_all(first, contexts)
     nodes = tuple(plan_node(context, installed.values()) for context in contexts)
     proxy_mode = kube_proxy.mode(first)
+    _warn_of_unmatched(spec, patcher, first.minor)
     return ClusterPlan(
         nodes=nodes,
         addons=installed,
@@ -45,8 +46,9 @@ def plan_cluster(
         controllers_rights=rbac.controllers_rights(installed.values()),
         bridge=apiserver.bridge(first) if spec.bridge else None,
         fast_start=fast_start.plan(first, nodes[contexts.index(first)], installed.values()),
+        unmatched_patches=patcher.unmatched,
         warnings=(
-            *_unmatched(spec, patcher, first.minor),
+            *patcher.unmatched,
             *_unused_files(contexts, patcher),
             *patcher.warnings,
             *_skew(contexts, first),
@@ -117,15 +119,15 @@ def _ports(spec: ClusterSpec, network: Network) -> Iterator[tuple[str, PortPlan]
             yield name, PortPlan(node.name, port, (address, port.node_port))
 
 
-def _unmatched(spec: ClusterSpec, patcher: Patcher, minor: int) -> Iterator[str]:
+def _warn_of_unmatched(spec: ClusterSpec, patcher: Patcher, minor: int) -> None:
     for patch in dict.fromkeys(
         (*spec.kubeadm_patches, *(each for node in spec.nodes for each in node.kubeadm_patches))
     ):
         if patch not in patcher.matched:
             ours = kubeadm.api_version(minor)
             outdated = patch.api_version.startswith("kubeadm.") and patch.api_version != ours
-            why = f"as it is for {patch.api_version} and 1.{minor} has {ours}" if outdated else "as no node reads it"
-            yield f"{patch.origin}: the {patch.kind} patch matches nothing, {why}"
+            why = f"it is for {patch.api_version} and 1.{minor} has {ours}" if outdated else "no node reads it"
+            patcher.warn_of_unmatched(patch, patch.kind, why)
 
 
 def _unused_files(contexts: list[Context], patcher: Patcher) -> Iterator[str]:

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterator
 
+from anykube.binaries.packages import ETCD_UPGRADES_FROM, numbers
 from anykube.config.spec import ClusterSpec
 from anykube.errors import InputError
 from anykube.versions import Version
@@ -20,6 +21,12 @@ def require_supported(node: str, kubelet: Version, server: Version, *, remedy: s
         how = "newer than" if kubelet.minor > server.minor else "too far behind"
         problem = f"{node} would run {kubelet}, which is {how} a control plane on {server} for the version skew policy"
         raise InputError(problem, remedy=remedy)
+
+
+def etcd_can_move(now: str, to: str) -> bool:
+    """Whether a release of etcd is newer than another, and can take over its data."""
+    old, new = numbers(now), numbers(to)
+    return new > old and (new[:2] == old[:2] or old >= ETCD_UPGRADES_FROM.get(new[:2], new))
 
 
 def eviction_api(server: Version) -> str:

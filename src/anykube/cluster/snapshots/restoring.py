@@ -86,7 +86,7 @@ def restore(cluster: ClusterState, name: str, progress: Progress) -> None:
             for field in ("network", "patch_files", "objects", "initialized", "upgraded_from", "awaited_pods")
         },
     )
-    create.renew(cluster, progress)
+    create.prepare_restart(cluster, progress)
     _follow_keys(cluster)
 
     def before_nodes() -> None:
@@ -94,7 +94,7 @@ def restore(cluster: ClusterState, name: str, progress: Progress) -> None:
             _raise_revision(cluster)
         cluster.journal.strike(restoring)
 
-    start.start_cluster(cluster, progress, before_nodes=before_nodes)
+    start.start_all_nodes(cluster, progress, before_nodes=before_nodes)
 
 
 def finish(cluster: ClusterState, name: str, identity: str, progress: Progress) -> None:

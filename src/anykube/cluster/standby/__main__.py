@@ -14,7 +14,7 @@ from anykube.cluster.record import Standby
 from anykube.cluster.snapshots.store import StoredSnapshot
 from anykube.cluster.standby.matching import SNAPSHOT, ingredients, obstacle
 from anykube.cluster.standby.slots import Order, unlock
-from anykube.cluster.start import start_cluster
+from anykube.cluster.start import start_all_nodes
 from anykube.cluster.state import ClusterState
 from anykube.errors import AnykubeError, ClusterError
 from anykube.progress import Progress, Silent
@@ -81,7 +81,7 @@ def _start(cluster: ClusterState, order: Order, saved: StoredSnapshot | None, wa
         made_of[SNAPSHOT] = saved.about.id
     with cluster.exclusively():
         cluster.update(standby=Standby(order.slot.id, made_of, []))
-        start_cluster(cluster, warnings)
+        start_all_nodes(cluster, warnings)
         cluster.update(standby=Standby(order.slot.id, made_of, warnings.seen))
     # Or nobody could say which of two states of a file it has read.
     if why_not := obstacle(cluster, spec, snapshot, Silent()):

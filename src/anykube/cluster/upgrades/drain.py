@@ -2,17 +2,16 @@
 
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from http import HTTPStatus
 
 from anykube.cluster import load, wait
-from anykube.cluster.client import Api, NotYet, qualified_name
+from anykube.cluster.client import Api, NotYet, name_of, qualified_name
 from anykube.cluster.state import ClusterState
 from anykube.errors import AnykubeError, ClusterError
 from anykube.plan import skew
-from anykube.plan.addons import coredns
-from anykube.plan.model import Manifest
+from anykube.plan.model import Addon, Manifest
 from anykube.progress import Progress
 from anykube.versions import Version
 
@@ -35,7 +34,9 @@ def drained(cluster: ClusterState, api: Api, node: str, *, timeout: float | None
         if _OURS in api.get(path)["metadata"].get("annotations", {}):
             api.patch(path, {"metadata": {"annotations": {_OURS: None}}, "spec": {"unschedulable": None}})
 
-    with _dns_elsewhere(cluster, api, waiter, node):
+    with ExitStack() as moved:
+        for addon in cluster.plan().addons.values() if cluster.plan().runs_pods else ():
+            moved.enter_context(_elsewhere(cluster, api, waiter, addon, node))
         waiter.until(f"the cordon of {node}", cordon)
         try:
             if timeout is not None:
@@ -50,36 +51,28 @@ def drained(cluster: ClusterState, api: Api, node: str, *, timeout: float | None
 
 
 @contextmanager
-def _dns_elsewhere(cluster: ClusterState, api: Api, waiter: wait.Waiter, node: str) -> Iterator[None]:
-    """CoreDNS is tied to the control plane, and a new kubelet may restart every container."""
-    addon, others = cluster.plan().addons.get("coredns"), [each for each in cluster.pod_nodes() if each != node]
-    if not (
-        addon
-        and addon.readiness
-        and others
-        and cluster.plan().runs_pods
-        and cluster.record.spec.node(node).role in addon.roles
-    ):
+def _elsewhere(cluster: ClusterState, api: Api, waiter: wait.Waiter, addon: Addon, node: str) -> Iterator[None]:
+    """Move an add-on that is tied to a node, since a new kubelet may restart every container."""
+    others = [each for each in cluster.pod_nodes() if each != node]
+    if not (addon.away_from and addon.readiness and others and cluster.record.spec.node(node).role in addon.roles):
         yield
         return
+    title, usual = addon.readiness.title, addon.readiness.workload
 
-    def roll_out(deployment: Manifest) -> None:
-        waiter.until("CoreDNS's Deployment", partial(api.apply, deployment, if_present=True))
-        waiter.until(
-            "CoreDNS to move",
-            partial(wait.rolled_out, api, deployment),
-            evidence=partial(wait.log_of_workload, api, deployment),
-        )
+    def roll_out(workload: Manifest) -> None:
+        waiter.until(f"the {name_of(workload)}", partial(api.apply, workload, if_present=True))
+        evidence = partial(wait.log_of_workload, api, workload)
+        waiter.until(f"{title} to move", partial(wait.rolled_out, api, workload), evidence=evidence)
 
     load.pull_images(cluster, {each: [image.name for image in addon.images] for each in others})
     try:
-        roll_out(coredns.away_from(addon.readiness.workload, node))
+        roll_out(addon.away_from(usual, node))
         yield
     except AnykubeError:
         with suppress(NotYet):
-            api.apply(addon.readiness.workload, if_present=True)
+            api.apply(usual, if_present=True)
         raise
-    roll_out(addon.readiness.workload)
+    roll_out(usual)
 
 
 def _evict(cluster: ClusterState, api: Api, node: str, timeout: float, progress: Progress) -> None:

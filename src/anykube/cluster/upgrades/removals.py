@@ -7,12 +7,13 @@ from collections.abc import Iterable
 from contextlib import suppress
 from http import HTTPStatus
 
-from anykube.apis import Catalogue, Resource
+from anykube.apis import Resource
 from anykube.cluster import exec
 from anykube.cluster.client import Api, qualified_name
 from anykube.cluster.state import ClusterState
 from anykube.plan.apiserver import AUDIT_LOGS
 from anykube.plan.model import Manifest
+from anykube.plan.removals import dropped, has_heir
 from anykube.progress import Progress
 
 _STOCK = (
@@ -27,25 +28,19 @@ _STOCK = (
 _MOST_NAMED = 10
 
 
-def dropped(old: int, new: int) -> list[Resource]:
-    resources = Catalogue.load().through(new).resources.values()
-    gone = (each for each in resources if old in each.served | each.gated and new not in each.served | each.gated)
-    return [each for each in gone if "/" not in each.plural]
-
-
 def warn_of(cluster: ClusterState, api: Api, old: int, new: int, progress: Progress) -> None:
     if not (resources := dropped(old, new)):
         return
     callers, calls = _audited_callers(cluster, resources), _counted_calls(api)
     for resource in resources:
-        key, has_heir = (resource.api.group, resource.api.version, resource.plural), _has_heir(resource, new)
-        objects = [each for each in _objects(api, resource) if not has_heir or _writers(each, resource)]
+        key, stays = (resource.api.group, resource.api.version, resource.plural), has_heir(resource, new)
+        objects = [each for each in _objects(api, resource) if not stays or _writers(each, resource)]
         writers = {writer for each in objects for writer in _writers(each, resource)}
         # The cluster's own components list and watch too, and the counts do not say who did.
         verbs = {verb: n for verb, n in calls[key].items() if verb not in ("LIST", "WATCH")}
         facts = []
         if objects:
-            fate = "were written through it, and stay" if has_heir else "can no longer be read"
+            fate = "were written through it, and stay" if stays else "can no longer be read"
             facts.append(f"These objects {fate}: {_some(map(qualified_name, objects))}.")
         if named := callers[key] | writers:
             facts.append(f"It was called by {_some(sorted(named))}.")
@@ -61,7 +56,7 @@ def rewrite(api: Api, old: int, new: int, progress: Progress) -> None:
     """Store objects anew whose version the next minor drops. They keep the one that they were last written in."""
     for resource in dropped(old, new):
         # Events expire within an hour.
-        for each in _objects(api, resource) if _has_heir(resource, new) and resource.api.kind != "Event" else ():
+        for each in _objects(api, resource) if has_heir(resource, new) and resource.api.kind != "Event" else ():
             namespace = f"/namespaces/{each['metadata']['namespace']}" if resource.namespaced else ""
             path = f"/apis/{resource.api.api_version}{namespace}/{resource.plural}/{each['metadata']['name']}"
             answer = api.request(
@@ -75,11 +70,6 @@ def rewrite(api: Api, old: int, new: int, progress: Progress) -> None:
                 progress.warn(
                     f"the {resource.api.kind} {qualified_name(each)} could not be stored anew: {answer.text[:300]}"
                 )
-
-
-def _has_heir(resource: Resource, minor: int) -> bool:
-    others = (each for each in Catalogue.load().through(minor).versions_of(resource.api) if each.api != resource.api)
-    return any(minor in each.served or (minor in each.gated and not resource.served) for each in others)
 
 
 def _objects(api: Api, resource: Resource) -> list[Manifest]:

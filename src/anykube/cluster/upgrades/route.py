@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from anykube import binaries, goyaml
-from anykube.binaries.packages import ETCD_UPGRADES_FROM, numbers, pins_for
+from anykube.binaries.packages import pins_for
 from anykube.binaries.selectors import Found, Origin
 from anykube.cluster.create import fetch_packages
 from anykube.cluster.record import PackageUsed
@@ -84,8 +84,7 @@ def packages_after(cluster: ClusterState, spec: ClusterSpec, node: str, progress
     had = cluster.record.packages[node]
     offered = fetch_packages(cluster.plan(spec), cluster.record.host, progress)[node]
     renewed = {"kubernetes", *changed_packages(spec, version_of(cluster.record.spec, node), version_of(spec, node))}
-    etcd, next_etcd = numbers(had["etcd"].version), numbers(offered["etcd"].version)
-    if next_etcd > etcd and (next_etcd[:2] == etcd[:2] or etcd >= ETCD_UPGRADES_FROM.get(next_etcd[:2], next_etcd)):
+    if skew.etcd_can_move(had["etcd"].version, offered["etcd"].version):
         renewed.add("etcd")
     else:
         renewed.discard("etcd")
@@ -99,9 +98,9 @@ def changed_packages(spec: ClusterSpec, old: Version, new: Version) -> set[str]:
 
 def _lost_patches(old: ClusterPlan, new: ClusterPlan) -> list[str]:
     """A config may have one patch for each of kubeadm's API versions, so only their number tells of a loss."""
-    before, after = ([each for each in plan.warnings if "patch matches nothing" in each] for plan in (old, new))
-    places = {each.partition(": the ")[0] for each in before}
-    return [each for each in after if each.partition(": the ")[0] not in places] if len(after) > len(before) else []
+    before, after = old.unmatched_patches, new.unmatched_patches
+    lost = [warning for warning, origin in after.items() if origin not in before.values()]
+    return lost if len(after) > len(before) else []
 
 
 def _refused_flags(spec: ClusterSpec, plan: ClusterPlan, names: Collection[str], programs: Path) -> Iterator[str]:

@@ -18,6 +18,7 @@ from anykube.compat.manifests import tools
 from anykube.compat.manifests.documents import decode, parse, read_bytes
 from anykube.compat.manifests.objects import Manifest, Mention, examine
 from anykube.compat.manifests.origins import Original
+from anykube.files import real_path
 
 NAMES = ("kustomization.yaml", "kustomization.yml", "Kustomization")
 _BUILD_IT = "Build it yourself, and give the result as standard input."
@@ -46,11 +47,6 @@ class Kustomization:
         """The path as it goes on from the one that the user gave."""
         path = os.path.normpath(self.file.parent / os.path.relpath(real, real_path(self.file.parent)))
         return path if real_path(Path(path)) == real else str(real)
-
-
-def real_path(path: Path) -> Path:
-    """The path without links. Unlike Path.resolve, this puts up with a link that loops."""
-    return Path(os.path.realpath(path))
 
 
 def load(file: Path) -> Kustomization:

@@ -11,11 +11,12 @@ from anykube.compat.evidence import Evidence, LeftOut, Unchecked, Unreadable
 from anykube.compat.manifests import charts, helm, kustomize
 from anykube.compat.manifests.charts import METADATA, Chart
 from anykube.compat.manifests.documents import decode, parse, read_bytes
-from anykube.compat.manifests.kustomize import Kustomization, real_path
+from anykube.compat.manifests.kustomize import Kustomization
 from anykube.compat.manifests.objects import scan_bytes
 from anykube.compat.manifests.tools import Tools
 from anykube.compat.walking import walk
 from anykube.errors import InputError
+from anykube.files import real_path
 from anykube.progress import Progress
 
 # A template may well be a manifest as it stands. If it is not, it is reported as not checked.

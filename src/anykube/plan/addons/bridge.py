@@ -23,7 +23,7 @@ def plan(first: Context, _nodes: Sequence[Context]) -> Addon | None:
         "subsets": [{"addresses": [{"ip": address}], "ports": _PORTS}],
     }
     endpoint_slice = {
-        "apiVersion": f"discovery.k8s.io/{'v1' if first.minor >= 21 else 'v1beta1'}",
+        "apiVersion": first.endpoint_slice_api,
         "kind": "EndpointSlice",
         "metadata": {**_METADATA, "labels": {"kubernetes.io/service-name": "kubernetes"}},
         "addressType": f"IPv{family}",

@@ -33,10 +33,11 @@ def plan(first: Context, _nodes: Sequence[Context]) -> Addon | None:
         roles=("control-plane",),
         readiness=Readiness("DNS", deployment, (resolves, *routed)),
         starts_early=is_early,
+        away_from=_away_from,
     )
 
 
-def away_from(deployment: Manifest, node: str) -> Manifest:
+def _away_from(deployment: Manifest, node: str) -> Manifest:
     """The Deployment for while a node is upgraded. Its pods go to any other real node, so that DNS goes on."""
     template = deployment["spec"]["template"]
     pod = {key: value for key, value in template["spec"].items() if key != "nodeSelector"}

@@ -18,10 +18,15 @@ class Patcher:
     def __init__(self) -> None:
         self.warnings: dict[str, None] = {}
         self.matched: set[Patch] = set()
+        self.unmatched: dict[str, str] = {}
+        """The warning for each patch that matches nothing, with that patch's origin."""
         self.used_files: set[str] = set()
 
     def warn(self, message: str) -> None:
         self.warnings[message] = None
+
+    def warn_of_unmatched(self, patch: Patch, kind: str, why: str) -> None:
+        self.unmatched[f"{patch.origin}: the {kind} patch matches nothing, as {why}"] = patch.origin
 
     def apply(self, document: Document, patches: Iterable[Patch]) -> Document:
         """Apply those of `patches` that are for this document's kind and version."""

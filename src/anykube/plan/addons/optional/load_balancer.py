@@ -20,6 +20,6 @@ _RULES = (
 def plan(first: Context, _nodes: Sequence[Context]) -> Addon:
     settings = {
         "subnets": first.network.load_balancer_subnets,
-        "endpointSlices": f"discovery.k8s.io/{'v1' if first.minor >= 21 else 'v1beta1'}",
+        "endpointSlices": first.endpoint_slice_api,
     }
     return Addon(controllers=(Controller("load-balancer", _RULES, settings, is_awaited=True),))
