@@ -168,9 +168,7 @@ def test_other_clusters_are_saved_paused_and_restored_too(state, minor, config):
         cluster.resume()
         cluster.kubectl("delete", "configmap", "before")
         assert customers.containers_of(cluster) == containers
-        if len(cluster.nodes) == 1:
-            assert not get(cluster, "events", "-A", "--field-selector=reason=NodeNotReady")["items"]
-        cluster.kubectl("wait", "--for=condition=Ready", "nodes", "--all", "--timeout=60s")
+        assert not get(cluster, "events", "-A", "--field-selector=reason=NodeNotReady")["items"]
         cluster.restore_snapshot("other")
         has_all(cluster, data)
     with Cluster.create("copy", snapshot="other") as copy:

@@ -30,7 +30,6 @@ from anykube.supervisor import protocol
 _PAUSED = Change("pause", failed=True)
 _RENEWAL_TIME = 3
 _POLL = 0.01
-_MARK = "anykube.io/resumed"
 # The user may have stopped a kubelet, whose lease then never comes.
 _NODES_TIME = 15
 
@@ -110,33 +109,32 @@ def _let_leaders_go_on(cluster: ClusterState, api: Api, running: list[str]) -> N
     bulk = Bulk.of(cluster)
     simulated = bulk.metadata(f"/api/v1/nodes?labelSelector={POOL_LABEL},!{STOPPED_LABEL}")
     nodes = {*cluster.pod_nodes(), *(each.name for each in simulated)}
-    _wait_for_leases(bulk, nodes, cluster.supervisor.setup.timeout_factor)
-    # The node controller may still look before it has read those. Its verdict on an outdated Node is then refused.
-    for mark in (timestamp_now(), None):
-        bulk.send(
-            Call("PATCH", f"/api/v1/nodes/{node}", {"metadata": {"annotations": {_MARK: mark}}}) for node in nodes
-        )
+    alive = _wait_for_leases(bulk, nodes, cluster.supervisor.setup.timeout_factor)
+    # The node controller may look before it has read those leases. It then either sees this heartbeat, or is refused
+    # its verdict on an outdated Node and reads that anew.
+    heartbeat = {"status": {"conditions": [{"type": "Ready", "lastHeartbeatTime": timestamp_now()}]}}
+    bulk.send(Call("PATCH", f"/api/v1/nodes/{node}/status", heartbeat) for node in alive)
     for component in LEADERS if len(cluster.record.spec.with_role("control-plane")) > 1 else ():
         leader = wait.leader_of(api, f"{LEADER_LEASES}/{component}").partition("_")[0]
         _signal(cluster, {leader} & {*running}, component, "CONT")
         _wait_for_a_renewal(api, component)
 
 
-def _wait_for_leases(bulk: Bulk, nodes: set[str], timeout_factor: float) -> None:
-    """Wait until the nodes' leases are less than half run out, or no more of them come."""
-    fewest, since = len(nodes) + 1, time.monotonic()
-    while time.monotonic() < since + _NODES_TIME * timeout_factor:
-        leases, now = bulk.items(NODE_LEASES, _Lease), datetime.now(UTC)
-        stale = [
-            each
+def _wait_for_leases(bulk: Bulk, nodes: set[str], timeout_factor: float) -> set[str]:
+    """Wait until the nodes' leases are less than half run out, or no more of them come. Returns those that are."""
+    most, since = 0, time.monotonic()
+    while True:
+        leases = [each for each in bulk.items(NODE_LEASES, _Lease) if each.metadata.name in nodes]
+        now = datetime.now(UTC)
+        fresh = {
+            each.metadata.name
             for each in leases
-            if each.metadata.name in nodes
-            and (now - each.spec.renew_time).total_seconds() > each.spec.lease_duration_seconds / 2
-        ]
-        if not stale:
-            return
-        if len(stale) < fewest:
-            fewest, since = len(stale), time.monotonic()
+            if (now - each.spec.renew_time).total_seconds() <= each.spec.lease_duration_seconds / 2
+        }
+        if len(fresh) > most:
+            most, since = len(fresh), time.monotonic()
+        if len(fresh) == len(leases) or time.monotonic() > since + _NODES_TIME * timeout_factor:
+            return fresh
         time.sleep(10 * _POLL)
 
 
