@@ -166,9 +166,10 @@ def test_other_clusters_are_saved_paused_and_restored_too(state, minor, config):
         snapshot = cluster.save_snapshot("other")
         time.sleep(60)  # Longer than a node may be silent.
         cluster.resume()
+        assert "NotReady" not in cluster.kubectl("get", "nodes")
         cluster.kubectl("delete", "configmap", "before")
         assert customers.containers_of(cluster) == containers
-        assert not get(cluster, "events", "-A", "--field-selector=reason=NodeNotReady")["items"]
+        assert not get(cluster, "events", "-A", "--field-selector=reason=NodeNotReady,source=node-controller")["items"]
         cluster.restore_snapshot("other")
         has_all(cluster, data)
     with Cluster.create("copy", snapshot="other") as copy:

@@ -5,6 +5,7 @@ take its lease, and the node controller would find every node silent. So the con
 stopped first, between two renewals, and go on only when what they judge is fresh.
 """
 
+import re
 import time
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
@@ -22,6 +23,7 @@ from anykube.cluster.journal import Change
 from anykube.cluster.start import can_serve
 from anykube.cluster.state import ClusterState
 from anykube.config.pools import POOL_LABEL, STOPPED_LABEL
+from anykube.controllers.api import UNSIMULATED_NODES
 from anykube.plan.controllers import LEADER_LEASES, LEADERS, NODE_LEASES
 from anykube.plan.model import Manifest
 from anykube.progress import Progress
@@ -30,8 +32,9 @@ from anykube.supervisor import protocol
 _PAUSED = Change("pause", failed=True)
 _RENEWAL_TIME = 3
 _POLL = 0.01
-# The user may have stopped a kubelet, whose lease then never comes.
+# The user may have stopped a kubelet or its runtime, which then never catches up.
 _NODES_TIME = 15
+_OVERDUE = re.compile("container runtime is down|PLEG is not healthy")
 
 
 class _Renewal(msgspec.Struct, rename="camel"):
@@ -110,6 +113,7 @@ def _let_leaders_go_on(cluster: ClusterState, api: Api, running: list[str]) -> N
     simulated = bulk.metadata(f"/api/v1/nodes?labelSelector={POOL_LABEL},!{STOPPED_LABEL}")
     nodes = {*cluster.pod_nodes(), *(each.name for each in simulated)}
     alive = _wait_for_leases(bulk, nodes, cluster.supervisor.setup.timeout_factor)
+    _wait_for_kubelets(cluster, api, alive)
     # The node controller may look before it has read those leases. It then either sees this heartbeat, or is refused
     # its verdict on an outdated Node and reads that anew.
     heartbeat = {"status": {"conditions": [{"type": "Ready", "lastHeartbeatTime": timestamp_now()}]}}
@@ -118,6 +122,20 @@ def _let_leaders_go_on(cluster: ClusterState, api: Api, running: list[str]) -> N
         leader = wait.leader_of(api, f"{LEADER_LEASES}/{component}").partition("_")[0]
         _signal(cluster, {leader} & {*running}, component, "CONT")
         _wait_for_a_renewal(api, component)
+    _wait_for_kubelets(cluster, api, alive)  # One's report may have come after its lease.
+
+
+def _wait_for_kubelets(cluster: ClusterState, api: Api, nodes: set[str]) -> None:
+    """A kubelet that reports before it has asked its runtime again says NotReady, until its next report."""
+    deadline = time.monotonic() + _NODES_TIME * cluster.supervisor.setup.timeout_factor
+
+    def have_caught_up() -> None:
+        for node in (each for each in api.get(UNSIMULATED_NODES)["items"] if each["metadata"]["name"] in nodes):
+            messages = (condition.get("message", "") for condition in node["status"].get("conditions", ()))
+            if any(map(_OVERDUE.search, messages)) and time.monotonic() < deadline:
+                raise NotYet(f"{node['metadata']['name']} is not Ready")
+
+    wait.Waiter(cluster.supervisor).until("the kubelets", have_caught_up, pause=10 * _POLL)
 
 
 def _wait_for_leases(bulk: Bulk, nodes: set[str], timeout_factor: float) -> set[str]:
