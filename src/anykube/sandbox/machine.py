@@ -33,7 +33,7 @@ _FILESYSTEMS = (
     ("/dev/pts", "devpts", "nosuid,noexec,newinstance,ptmxmode=0666,mode=0620"),
     ("/dev/shm", "tmpfs", "nosuid,nodev,mode=1777"),
     ("/dev/mqueue", "mqueue", "nosuid,noexec,nodev"),
-    ("/sys", "sysfs", "nosuid,noexec,nodev,ro"),
+    ("/sys", "sysfs", "nosuid,noexec,nodev,{sysfs}"),
     ("/sys/fs/cgroup", "cgroup", "nosuid,noexec,nodev"),
     ("/run", "tmpfs", "nosuid,nodev,mode=755"),
 )
@@ -244,7 +244,7 @@ def _runtime_config(spec: MachineSpec, root: Path, overlays: list[dict[str, Any]
             "capabilities": dict.fromkeys(("bounding", "effective", "permitted"), capabilities),
         },
         "mounts": [
-            *(_filesystem(*filesystem) for filesystem in _FILESYSTEMS),
+            *(_filesystem(path, kind, options.format(sysfs=_sysfs_mode(spec))) for path, kind, options in _FILESYSTEMS),
             *overlays,
             *map(_bind, binds),
         ],
@@ -255,6 +255,14 @@ def _runtime_config(spec: MachineSpec, root: Path, overlays: list[dict[str, Any]
             "devices": devices.files(spec, root),
         },
     }
+
+
+def _sysfs_mode(spec: MachineSpec) -> str:
+    """A user namespace can mount a writable sysfs, as a privileged container does, only if it has one already.
+
+    It still cannot change the host's settings there, since those files are the real root's.
+    """
+    return "rw" if spec.usr.rootless and not os.statvfs("/sys").f_flag & os.ST_RDONLY else "ro"
 
 
 def _resources(spec: MachineSpec) -> dict[str, Any]:
