@@ -40,6 +40,11 @@ class Pinned:
     """The cluster's own version."""
     of_nodes: tuple[binaries.Found, ...]
 
+    @property
+    def is_from_source(self) -> bool:
+        """Whether `make` may run a compiler."""
+        return any(found.origin == "source" for found in self.of_nodes)
+
     def make(self, progress: Progress) -> None:
         """Build whichever of the nodes' versions needs it."""
         for found in self.of_nodes:

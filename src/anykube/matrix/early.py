@@ -140,4 +140,4 @@ def _is_small(pinned: Pinned) -> bool:
 
 def _can_start_early(pinned: Pinned) -> bool:
     # A compiler would starve the cells that run.
-    return all(found.origin != "source" for found in pinned.of_nodes) and standby.is_self_contained(pinned.spec)
+    return not pinned.is_from_source and standby.is_self_contained(pinned.spec)

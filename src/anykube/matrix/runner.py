@@ -293,7 +293,7 @@ def _prefetch(ready: ReadyCell, *, has_cluster: bool) -> None:
     from anykube.cluster import fetch_packages
 
     # A compiler would starve the cells that run.
-    if all(found.origin != "source" for found in ready.pinned.of_nodes):
+    if not ready.pinned.is_from_source:
         with suppress(AnykubeError, OSError):
             ready.pinned.make(Silent())
             if has_cluster:
